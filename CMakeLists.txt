@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+project(torchkiln VERSION 0.1.0 LANGUAGES CXX)
+
+option(KILN_TESTS "Build the unit tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+include_directories(src)
+include(cmake/Libraries.cmake)
+
+# Scripts, templates and tables travel inside the program: see src/base/embedded.h.
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/*)
+list(FILTER embedded INCLUDE REGEX "/data/")
+list(FILTER embedded EXCLUDE REGEX "__pycache__")
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE embedded_paths)
+list(JOIN embedded "|" embedded)
+add_custom_command(
+  OUTPUT embedded_files.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DFILES=${embedded}"
+          -DOUTPUT=embedded_files.cpp -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+  DEPENDS ${embedded_paths} cmake/Embed.cmake
+  VERBATIM)
+
+# From the bottom up. A layer may include only those before it; tests/layout_test.cpp holds the
+# code to that.
+set(layers base binary store engine toolchain prune compile package audit nix project cli)
+
+set(below kiln_libraries)
+foreach(layer IN LISTS layers)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/src/.*/data/|/src/cli/main.cpp$")
+  if(sources)
+    add_library(kiln_${layer} STATIC ${sources})
+    target_link_libraries(kiln_${layer} PUBLIC ${below})
+    set(below kiln_${layer})
+  endif()
+endforeach()
+target_sources(kiln_base PRIVATE embedded_files.cpp)
+set_source_files_properties(embedded_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/base/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+
+add_executable(torchkiln src/cli/main.cpp)
+target_link_libraries(torchkiln PRIVATE ${below})
+install(TARGETS torchkiln)
+
+if(KILN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,87 @@
+#include "base/log.h"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+
+#include "base/files.h"
+
+namespace kiln::log {
+namespace {
+
+std::atomic<bool> verbose_enabled = false;
+std::mutex stderr_mutex;
+std::string status_line;
+bool status_shown = false;
+bool at_line_start = true;
+
+void Print(std::string_view text) {
+  std::string bytes = status_shown ? "\r\x1b[K" : "";
+  bytes += text;
+  if (!text.empty()) at_line_start = text.back() == '\n';
+  status_shown = at_line_start && !status_line.empty();
+  if (status_shown) {
+    winsize size{};
+    const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1;
+    bytes += status_line.substr(0, known ? size.ws_col - 1 : 79);
+  }
+  WriteAll(STDERR_FILENO, bytes);
+}
+
+std::string Tagged(std::string_view tag, int color, std::string_view message) {
+  if (message.empty()) return "";
+  if (!UsesColor()) return fmt::format("{}: {}\n", tag, message);
+  return fmt::format("\x1b[1;{}m{}:\x1b[0m {}\n", color, tag, message);
+}
+
+}  // namespace
+
+void SetVerbose(bool verbose) { verbose_enabled = verbose; }
+bool IsVerbose() { return verbose_enabled; }
+
+bool IsTerminal() {
+  static const bool terminal = [] {
+    const char* term = std::getenv("TERM");
+    return isatty(STDERR_FILENO) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+  }();
+  return terminal;
+}
+
+bool UsesColor() {
+  const char* no_color = std::getenv("NO_COLOR");
+  return IsTerminal() && (no_color == nullptr || *no_color == '\0');
+}
+
+void Raw(std::string_view text) {
+  const std::lock_guard lock(stderr_mutex);
+  Print(text);
+}
+
+void Info(std::string_view line) { Raw(fmt::format("{}\n", line)); }
+
+void Detail(std::string_view line) {
+  if (verbose_enabled) Info(line);
+}
+
+void Note(std::string_view message) { Raw(Tagged("note", 36, message)); }
+
+void Warn(std::string_view message, std::string_view hint) {
+  Raw(Tagged("warning", 33, message) + Tagged("hint", 36, hint));
+}
+
+void Fail(std::string_view message, std::string_view hint) {
+  Raw(Tagged("error", 31, message) + Tagged("hint", 36, hint));
+}
+
+void SetStatus(std::string line) {
+  if (!IsTerminal()) return;
+  const std::lock_guard lock(stderr_mutex);
+  status_line = std::move(line);
+  Print("");
+}
+
+}  // namespace kiln::log

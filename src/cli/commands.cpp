@@ -1,0 +1,10 @@
+#include "cli/subcommand.h"
+
+namespace kiln::cli {
+
+std::vector<Subcommand> AllCommands() {
+  std::vector<Subcommand> commands;
+  return commands;
+}
+
+}  // namespace kiln::cli

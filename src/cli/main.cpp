@@ -1,0 +1,29 @@
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "cli/subcommand.h"
+
+namespace {
+
+int Report(int status, std::string_view message, std::string_view hint) {
+  kiln::log::SetStatus("");
+  kiln::log::Fail(message, hint);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    kiln::InstallInterruptHandlers();
+    return kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);
+  } catch (const kiln::Interrupted&) {
+    return Report(130, "interrupted", "finished steps are kept; run the command again to go on");
+  } catch (const kiln::InputError& error) {
+    return Report(2, error.what(), error.hint());
+  } catch (const kiln::Error& error) {
+    return Report(1, error.what(), error.hint());
+  } catch (const std::exception& error) {
+    return Report(1, error.what(), "");
+  }
+}

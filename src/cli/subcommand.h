@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/text.h"
+
+namespace kiln::cli {
+
+struct Option {
+  std::string names;       // "-j,--jobs", or "SOURCE" for a positional argument.
+  std::string value_name;  // "N"; empty for flags and positional arguments.
+  std::string help;
+  // Where the value goes. A bool is a flag; Strings may be given many times.
+  std::variant<bool*, int*, std::string*, Strings*> target;
+  bool required = false;
+};
+
+// A command as data, so that parsing, help and suggestions come from one description. `run` keeps
+// the options' targets alive, and returns the exit status or throws.
+struct Subcommand {
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<Option> options;
+  std::function<int()> run;
+  std::vector<Subcommand> children;
+};
+
+// Every command, in the order of `torchkiln --help`.
+std::vector<Subcommand> AllCommands();
+
+// Parses the command line and runs the command it names. Throws InputError on bad usage.
+int Dispatch(const std::vector<Subcommand>& commands, int argc, char** argv);
+
+}  // namespace kiln::cli

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "engine/step.h"
+#include "store/store.h"
+
+namespace kiln::engine {
+
+struct Options {
+  int jobs = 0;                    // 0: the cores that this process may use.
+  std::uint64_t memory_bytes = 0;  // 0: no limit beyond the cgroup's and what is available.
+};
+
+struct Totals {
+  int run = 0;
+  int cached = 0;
+  int fallback = 0;
+  std::uint64_t peak_memory_bytes = 0;  // Of the whole process tree.
+};
+
+// Runs steps within the cores and the memory it is given. Callers describe their graph by calling
+// from several threads: every call blocks until its work is done, and throws Interrupted on Ctrl-C.
+class Engine {
+ public:
+  Engine(store::Store& store, Options options);
+  ~Engine();
+
+  // A step that fails is a result, not an exception. Equal closed steps in flight run once.
+  StepResult Run(const Step& step);
+  // Runs our own code on the calling thread, on one of the cores. Not counted as a step.
+  void Compute(const Work& work, const std::function<void()>& function);
+
+  // From history, else the work's own guess.
+  double PredictSeconds(const Work& work);
+  // Announces work that is yet to be asked for, for the progress line. Negative takes it back.
+  void Expect(int steps, double seconds);
+  // Counts steps that a caller's own cache answered, and sources that had to be compiled plainly.
+  void CountCached(int steps);
+  void CountFallback();
+
+  Totals totals() const;
+  int jobs() const;
+  std::uint64_t memory_budget_bytes() const;
+  store::Store& store();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kiln::engine

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/hash.h"
+#include "base/text.h"
+#include "engine/sandbox.h"
+
+namespace kiln::engine {
+
+// The content of a file, held in memory and shared.
+struct Content {
+  Digest digest;
+  std::shared_ptr<const std::string> bytes;
+
+  static Content Of(std::string bytes) {
+    return {HashBytes(bytes), std::make_shared<const std::string>(std::move(bytes))};
+  }
+};
+
+// By file name, without a folder.
+using Files = std::map<std::string, Content>;
+
+// What the scheduler knows of a piece of work before it runs.
+struct Work {
+  std::string kind;     // "cicc": work of one kind costs alike for each byte of input.
+  std::string subject;  // "csrc/norm.cu": what it is done for, the same in every checkout.
+  std::string detail;   // "sm_90". With `kind` and `subject` it names the work in history.
+  std::uint64_t input_bytes = 0;
+  // The guess for work with no history.
+  double guessed_seconds = 1;
+  std::uint64_t guessed_memory_bytes = 128 << 20;
+  // Predicted seconds of work that must wait for this. The longest path starts first.
+  double seconds_after = 0;
+  // Run ahead in case someone asks later: it yields to all other work. May be cleared meanwhile.
+  std::shared_ptr<const std::atomic<bool>> speculative;
+};
+
+// One run of one program.
+//
+// A step without `cwd` is closed: it runs in a new folder that holds `inputs` and nothing else of
+// consequence, so its result is a function of `tool`, argv[1...], `env`, `inputs` and `outputs`.
+// It is cached under those, if it succeeds, and any executor may run it.
+//
+// A step with `cwd` is open: it reads and writes what it likes, on this machine, every time.
+struct Step {
+  Work work;
+  Strings argv;  // argv[0] is an absolute path.
+  Environment env;
+  std::optional<fs::path> cwd;
+  std::optional<Confinement> confinement;  // A closed step may also write in its own folder.
+
+  // Closed steps only.
+  // Every file of the program, argv[0] included, with its digest. The digests are in the key, in
+  // this order, and the paths are not.
+  std::vector<std::pair<fs::path, Digest>> tool;
+  Files inputs;
+  Strings outputs;  // A missing one is an error.
+  // Outside the key: variables that only tell the program where it is installed, and links in its
+  // folder (by relative name) through which diagnostics quote source lines.
+  Environment unkeyed_env;
+  std::map<std::string, fs::path> links;
+
+  // Open steps only: why it has to run, for -v.
+  std::string reason;
+};
+
+struct StepResult {
+  int status = 0;
+  std::string out;
+  std::string err;
+  Files outputs;
+  bool cached = false;
+
+  bool ok() const { return status == 0; }
+};
+
+}  // namespace kiln::engine

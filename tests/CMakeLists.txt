@@ -1,0 +1,19 @@
+# One GoogleTest program per layer, from tests/<layer>/*_test.cpp. The end-to-end tests in e2e/
+# run under pytest.
+find_package(GTest REQUIRED)
+
+function(kiln_add_test name library)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
+  target_compile_options(${name} PRIVATE -O0) # They take longer to optimise than to run.
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+kiln_add_test(layout_test kiln_base layout_test.cpp)
+foreach(layer IN LISTS layers)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
+  if(sources)
+    kiln_add_test(${layer}_test kiln_${layer} ${sources})
+  endif()
+endforeach()

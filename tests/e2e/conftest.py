@@ -1,0 +1,60 @@
+"""Fixtures for the end-to-end tests, which run the real program in scratch folders."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = Path(os.environ.get("TORCHKILN_PROGRAM", ROOT / "build" / "torchkiln"))
+# Settings of the person running the tests that would change what a build does.
+SETTINGS = (
+    "TORCH_CUDA_ARCH_LIST",
+    "MAX_JOBS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+    "CXX",
+    "CC",
+)
+
+
+class Kiln:
+    """Runs torchkiln with a store of its own, against the Python that runs the tests."""
+
+    def __init__(self, store):
+        self.program = PROGRAM
+        self.store = store
+        self.env = {name: value for name, value in os.environ.items() if name not in SETTINGS}
+        self.env["TORCHKILN_CACHE"] = str(store)
+        self.env["VIRTUAL_ENV"] = sys.prefix
+        self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+
+    def __call__(self, *args, status=0, env=None, cwd=None):
+        result = subprocess.run(
+            [self.program, *map(str, args)],
+            env={**self.env, **(env or {})},
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    def json(self, command, *args, **options):
+        return json.loads(self(command, "--json", *args, **options).stdout)
+
+
+@pytest.fixture
+def kiln(tmp_path_factory):
+    """The program with an empty store."""
+    return Kiln(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture(scope="session")
+def warm_kiln(tmp_path_factory):
+    """The program with a store that all tests share, which saves probing Torch again."""
+    return Kiln(tmp_path_factory.mktemp("shared-store"))
