@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+
+#include "base/environment.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "compile/compiler.h"
+#include "toolchain/toolchain.h"
+
+namespace kiln::project {
+
+struct HubOptions {
+  std::string ops_id;  // --ops-id; empty: from the content of the sources.
+  Strings depends;     // --depend NAME=DIR
+};
+
+struct PythonOptions {
+  Strings patches;          // --patch FILE
+  Strings config_settings;  // --config-setting NAME=VALUE
+  bool install = false;     // --install
+};
+
+struct RecipeOptions {
+  Strings args;        // --arg NAME=EXPR
+  Strings inputs;      // --input NAME=PATH
+  Strings checks;      // --check NAME
+  std::string source;  // --source PATH
+  std::string system;  // --system
+};
+
+// What `build` and `plan` were asked, with the settings file merged in.
+struct Options {
+  std::string source;  // As typed.
+  fs::path output;     // -o, absolute. It may not exist yet.
+  toolchain::Selection toolchain;
+  Environment env;  // --env alone. Context::env has it applied.
+  compile::Options compile;
+  std::string cuda_version;    // --cuda
+  std::string rocm_version;    // --rocm
+  bool offline = false;        // --offline
+  bool allow_network = false;  // --allow-network
+  std::string sandbox;         // --sandbox; empty: where the machine allows it.
+
+  HubOptions hub;
+  PythonOptions python;
+  RecipeOptions recipe;
+};
+
+}  // namespace kiln::project

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "toolchain/cuda.h"
+#include "toolchain/host_compiler.h"
+#include "toolchain/python.h"
+#include "toolchain/rocm.h"
+
+namespace kiln::toolchain {
+
+enum class Backend { kCpu, kCuda, kRocm };
+
+std::string_view BackendName(Backend backend);
+Backend ParseBackend(std::string_view name);   // Throws InputError.
+Backend DefaultBackend(const Python& python);  // The one its Torch was built for; else cpu.
+
+// What the user asked for. An empty field leaves the choice to the environment.
+struct Selection {
+  std::string python;   // --python
+  std::string backend;  // --backend
+  std::string archs;    // --arch
+};
+
+// Everything a build compiles with, checked to work together.
+struct Toolchain {
+  Python python;
+  Backend backend = Backend::kCpu;
+  HostCompiler host;
+  std::optional<CudaToolkit> cuda;  // Set for that backend only.
+  std::optional<RocmToolkit> rocm;
+  CudaArchs cuda_archs;
+  Strings rocm_archs;
+  // "--arch", "TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "this machine's GPU" or "Torch".
+  std::string archs_origin;
+  bool archs_requested = false;  // By the user, rather than by default.
+
+  Strings Archs() const;         // Of the backend, as text.
+  std::string Describe() const;  // "Torch 2.11.0+cu130, Python 3.11.7, CUDA 13.0.88, g++ 12.2.0"
+  // Sets what build scripts read to find these tools: CUDA_HOME, TORCH_CUDA_ARCH_LIST, ROCM_PATH,
+  // PYTORCH_ROCM_ARCH, CXX, CC, and the toolkit's bin/ on PATH.
+  void Export(Environment& env) const;
+};
+
+// Finds and checks all of it before anything compiles. Torch may be absent. Says on stderr what it
+// chose by default and warns of minor skew; throws InputError, with the fix, for a mismatch.
+Toolchain Discover(store::Store& store, const Selection& selection, const Environment& env);
+
+}  // namespace kiln::toolchain
