@@ -34,8 +34,9 @@ struct CudaToolkit {
 std::optional<CudaToolkit> FindCuda(store::Store& store, const Python& python,
                                     const Environment& env);
 
-// `archs` under the names this toolkit gives them (10.1 became 11.0 in CUDA 13). Throws InputError,
-// which names `origin`, for any that it cannot build.
+// `arch` under the name this toolkit gives it: 10.1 became 11.0 in CUDA 13.
+CudaArch InToolkitsTerms(const CudaArch& arch, const CudaToolkit& cuda);
+// The same for a list. Throws InputError, which names `origin`, for any that it cannot build.
 CudaArchs CheckArchs(const CudaArchs& archs, const CudaToolkit& cuda, std::string_view origin);
 
 }  // namespace kiln::toolchain

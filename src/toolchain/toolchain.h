@@ -22,6 +22,7 @@ struct Selection {
   std::string python;   // --python
   std::string backend;  // --backend
   std::string archs;    // --arch
+  std::string archs_origin = "--arch";
 };
 
 // Everything a build compiles with, checked to work together.
@@ -33,7 +34,7 @@ struct Toolchain {
   std::optional<RocmToolkit> rocm;
   CudaArchs cuda_archs;
   Strings rocm_archs;
-  // "--arch", "TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH", "this machine's GPU" or "Torch".
+  // Such as "--arch", "TORCH_CUDA_ARCH_LIST", "this machine's GPU" or "Torch".
   std::string archs_origin;
   bool archs_requested = false;  // By the user, rather than by default.
 
