@@ -25,7 +25,7 @@ kiln_use_library(bz2 libbz2-dev)
 kiln_use_library(lzma liblzma-dev)
 kiln_use_library(lz4 liblz4-dev)
 kiln_use_library(zstd libzstd-dev)
-kiln_use_library(elf libelf-dev SHARED) # LGPL
+kiln_use_library(deflate libdeflate-dev)
 kiln_use_library(z zlib1g-dev)
 target_link_libraries(kiln_libraries INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(kiln_libraries INTERFACE LINKER:--as-needed)
