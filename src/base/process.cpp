@@ -14,6 +14,7 @@
 #include <chrono>
 #include <csignal>
 
+#include "base/children.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 
@@ -97,7 +98,9 @@ pid_t Spawn(const Command& command, const Capture& out, const Capture& err) {
 // Ends and reaps the child on every way out, a throwing callback included.
 class Child {
  public:
-  Child(pid_t pid, bool own_group) : pid_(pid), own_group_(own_group) {}
+  Child(pid_t pid, bool own_group) : pid_(pid), own_group_(own_group) {
+    children::Add(pid, own_group);
+  }
   Child(const Child&) = delete;
   ~Child() {
     ProcessResult ignored;
@@ -115,6 +118,7 @@ class Child {
 
   void Reap(ProcessResult& result) {
     Signal(SIGKILL);
+    children::Remove(pid_);
     int status = 0;
     rusage usage{};
     while (wait4(pid_, &status, 0, &usage) < 0 && errno == EINTR) continue;
@@ -136,6 +140,7 @@ class Child {
 
 ProcessResult RunProcess(const Command& command) {
   ThrowIfInterrupted();
+  children::StartGuardian();
   Capture out;
   Capture err;
   if (!command.foreground) {

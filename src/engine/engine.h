@@ -3,15 +3,21 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "engine/step.h"
+#include "engine/timeline.h"
 #include "store/store.h"
 
 namespace kiln::engine {
 
+class Executor;
+
 struct Options {
   int jobs = 0;                    // 0: the cores that this process may use.
   std::uint64_t memory_bytes = 0;  // 0: no limit beyond the cgroup's and what is available.
+  bool keep_timeline = false;
+  std::shared_ptr<Executor> cluster;  // Takes the steps that it accepts off this machine.
 };
 
 struct Totals {
@@ -19,6 +25,15 @@ struct Totals {
   int cached = 0;
   int fallback = 0;
   std::uint64_t peak_memory_bytes = 0;  // Of the whole process tree.
+};
+
+struct Progress {
+  int done = 0;
+  int total = 0;  // As far as is known.
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t memory_budget_bytes = 0;
+  double seconds_left = 0;
+  std::string current;  // The work that has been running for longest; empty if none is.
 };
 
 // Runs steps within the cores and the memory it is given. Callers describe their graph by calling
@@ -29,6 +44,7 @@ class Engine {
   ~Engine();
 
   // A step that fails is a result, not an exception. Equal closed steps in flight run once.
+  // A step may be stopped and started again, so an open one must bear being repeated.
   StepResult Run(const Step& step);
   // Runs our own code on the calling thread, on one of the cores. Not counted as a step.
   void Compute(const Work& work, const std::function<void()>& function);
@@ -40,9 +56,14 @@ class Engine {
   // Counts steps that a caller's own cache answered, and sources that had to be compiled plainly.
   void CountCached(int steps);
   void CountFallback();
+  // Ends the work that is still speculative, and all such work to come: its calls throw
+  // Interrupted.
+  void AbandonSpeculation();
 
   Totals totals() const;
-  int jobs() const;
+  Progress progress() const;
+  Timeline timeline() const;  // Empty without Options::keep_timeline.
+  int jobs() const;           // How many steps can run at once, a cluster's included.
   std::uint64_t memory_budget_bytes() const;
   store::Store& store();
 

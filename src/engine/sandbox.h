@@ -1,12 +1,16 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "base/process.h"
 
 namespace kiln::engine {
 
-// What a confined program may touch. It sees the machine's files read-only at their usual paths.
+// What a confined program may touch. It sees the machine's files read-only at their usual paths,
+// but for /tmp, /var/tmp and /run, which are hidden, and the sockets of other programs. Of nested
+// paths the inner one wins, so a store that may lie in a `writable` folder belongs in `readable`.
 struct Confinement {
   std::vector<fs::path> writable;
   // Replaced by empty folders, except for the `readable` and `writable` paths inside them.
@@ -19,7 +23,11 @@ struct Confinement {
   fs::path HostPath(const fs::path& inside) const;
 };
 
-// The same command, run under bubblewrap.
+// Why commands cannot be confined on this machine, or nullopt if they can. The first call tries it,
+// which takes a few milliseconds.
+const std::optional<std::string>& WhyNoSandbox();
+
+// The same command, run under bubblewrap, with no sight of other processes. It ends when we do.
 Command Confine(Command command, const Confinement& confinement);
 
 }  // namespace kiln::engine

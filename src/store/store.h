@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,16 +21,30 @@ struct Table {
   bool shared = false;  // Whether its records hold on other machines, and so go to a remote cache.
 };
 
+class Backend;
+
+struct Options {
+  // Past this, the entries that have gone unused for longest are removed.
+  std::uint64_t size_limit_bytes = std::uint64_t{20} << 30;
+  // A cache shared with other machines. It is asked for what is not here, and given what is new.
+  std::shared_ptr<Backend> remote;
+  bool remote_read_only = false;
+};
+
+// The limit that $TORCHKILN_CACHE_SIZE sets, else the default. Throws InputError.
+std::uint64_t SizeLimit(const Environment& env);
+
 // The cache on disk. Safe for many threads and processes. Reads are verified and damage is a miss;
 // a store that cannot be written costs one warning, never the build.
 class Store {
  public:
-  explicit Store(fs::path root);
+  explicit Store(const fs::path& root, const Options& options = {});
   ~Store();
   const fs::path& root() const;
 
   // Blobs are addressed by their content.
   Digest PutBlob(std::string_view bytes);
+  void PutBlob(const Digest& digest, std::string_view bytes);  // For a digest that is at hand.
   std::optional<std::string> GetBlob(const Digest& digest);
 
   // Records are addressed by a key, and the last write wins. Put the blobs that one names first.
@@ -40,7 +55,8 @@ class Store {
   // across runs by inode, size and times, so a known file costs one stat.
   std::optional<Digest> FileDigest(const fs::path& path);
 
-  // A working folder. What a killed run leaves is swept by a later one.
+  // A working folder: in the store, unless that is full or read-only. What a killed run leaves is
+  // swept by a later one.
   TempDir MakeScratch();
 
  private:

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+#include "base/text.h"
+
+// The programs that RunProcess has running. If this process is killed outright, a small shell that
+// waits on a socket to it sees the socket close and kills them too.
+namespace kiln::children {
+
+// Starts that shell, once. Calling it ahead of a spawn keeps the child's unguarded moment short.
+void StartGuardian();
+void Add(pid_t pid, bool own_group);
+void Remove(pid_t pid);  // Before it is reaped, while the id is still its own.
+
+std::vector<pid_t> List();  // The guardian included.
+void Kill(pid_t pid);       // Does nothing once it has been removed.
+
+// A command to run if this process ends before it is taken back with an empty one.
+void SetLastCommand(const Strings& argv);
+
+}  // namespace kiln::children

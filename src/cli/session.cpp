@@ -1,0 +1,115 @@
+#include "cli/session.h"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int kMaxJobs = 4096;
+
+int ChooseJobs(const SessionOptions& options, const Environment& env) {
+  const std::string variable(Trim(Lookup(env, "MAX_JOBS")));
+  int jobs = options.jobs;
+  std::string given = fmt::format("-j {}", jobs);
+  if (jobs == 0 && !variable.empty()) {
+    given = "MAX_JOBS=" + variable;
+    const char* end = variable.data() + variable.size();
+    if (const auto parsed = std::from_chars(variable.data(), end, jobs);
+        parsed.ec != std::errc() || parsed.ptr != end) {
+      jobs = -1;
+    }
+  }
+  if (jobs < 0 || jobs > kMaxJobs) {
+    throw InputError(given + " is not a number of jobs",
+                     fmt::format("give a whole number from 1 to {}", kMaxJobs));
+  }
+  return jobs != 0 ? jobs : options.default_jobs;
+}
+
+std::uint64_t ChooseMemory(const SessionOptions& options) {
+  const std::string& text = options.memory.empty() ? options.default_memory : options.memory;
+  if (text.empty()) return 0;
+  const std::uint64_t bytes = ParseSize(text);
+  if (bytes < (1 << 20)) {
+    throw InputError(
+        fmt::format("--memory {} is {}, too little to build in", text, FormatSize(bytes)),
+        "give a unit, such as 3500M or 8G");
+  }
+  return bytes;
+}
+
+// Found out now, not after an hour's build.
+fs::path CheckedOutputFile(std::string_view option, const std::string& name) {
+  if (name.empty()) return {};
+  fs::path path = Absolute(name);
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  if (fs::is_directory(path, error) || access(path.parent_path().c_str(), W_OK | X_OK) != 0) {
+    throw InputError(fmt::format("{} cannot write {}", option, path.string()),
+                     "name a file in a folder that you can write to");
+  }
+  return path;
+}
+
+// Each waiting compile holds a socket and each running step four descriptors, which on a large
+// machine passes the usual soft limit of 1024.
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 1 << 15));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+}  // namespace
+
+void SessionOptions::AddTo(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {{"-j,--jobs", "N", "Steps to run at once (default: MAX_JOBS, else every core)", &jobs},
+       {"--memory", "SIZE", "Memory for the whole build, such as 8G (default: what is free)",
+        &memory},
+       {"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
+       {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace}});
+}
+
+Session::Session(const SessionOptions& options, const Environment& env)
+    : trace_(CheckedOutputFile("--trace", options.trace)),
+      store_(store::DefaultRoot(env), {.size_limit_bytes = store::SizeLimit(env)}),
+      engine_(store_, {.jobs = ChooseJobs(options, env),
+                       .memory_bytes = ChooseMemory(options),
+                       .keep_timeline = !trace_.empty()}),
+      display_(std::in_place, engine_) {
+  if (options.verbose) log::SetVerbose(true);
+  RaiseDescriptorLimit();
+  log::Detail(fmt::format("{} jobs, {} of memory, store {}", engine_.jobs(),
+                          FormatSize(engine_.memory_budget_bytes()), store_.root().string()));
+}
+
+Session::~Session() {
+  display_.reset();
+  try {
+    if (!trace_.empty()) WriteFileAtomically(trace_, engine::ToChromeTrace(engine_.timeline()));
+  } catch (const Error& error) {
+    log::Warn(error.what());
+  }
+}
+
+std::string Session::Finish() {
+  display_.reset();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
+  const engine::Totals totals = engine_.totals();
+  return fmt::format("in {}: {} step{} run, {} cached{}, peak {}", FormatDuration(elapsed.count()),
+                     totals.run, totals.run == 1 ? "" : "s", totals.cached,
+                     totals.fallback == 0 ? "" : fmt::format(", {} fallback", totals.fallback),
+                     FormatSize(totals.peak_memory_bytes));
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/environment.h"
+#include "cli/progress.h"
+#include "cli/subcommand.h"
+#include "engine/engine.h"
+#include "store/store.h"
+
+namespace kiln::cli {
+
+// The options of every command that runs steps, as they were typed. Empty or 0: not given.
+struct SessionOptions {
+  int jobs = 0;
+  std::string memory;
+  bool verbose = false;
+  std::string trace;
+
+  // From the project's settings, which flags and the environment beat.
+  int default_jobs = 0;
+  std::string default_memory;
+
+  // Appends the options that fill these fields.
+  void AddTo(std::vector<Option>& options);
+};
+
+// The store, the engine and the progress display of one command.
+class Session {
+ public:
+  // Throws InputError on a bad option or variable.
+  Session(const SessionOptions& options, const Environment& env);
+  // Writes the trace, also of a build that failed.
+  ~Session();
+
+  store::Store& store() { return store_; }
+  engine::Engine& engine() { return engine_; }
+
+  // Ends the progress display. For the last line: "in 12 s: 9 steps run, 3 cached, peak 1.1 GiB".
+  std::string Finish();
+
+ private:
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const fs::path trace_;
+  store::Store store_;
+  engine::Engine engine_;
+  std::optional<ProgressDisplay> display_;
+};
+
+}  // namespace kiln::cli

@@ -1,0 +1,347 @@
+#include "engine/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "engine/history.h"
+#include "engine/local_executor.h"
+#include "engine/memory_watch.h"
+#include "engine/step_cache.h"
+
+namespace kiln::engine {
+namespace {
+
+constexpr int kClusterTries = 2;
+
+using SpeculationTest = std::function<bool()>;
+
+bool IsSpeculative(const Work& work) { return work.speculative && *work.speculative; }
+
+// A closed step under way, which equal steps wait for. It is speculative while they all are.
+struct Flight {
+  std::promise<StepResult> promise;
+  const std::shared_future<StepResult> result = promise.get_future().share();
+  std::mutex mutex;
+  std::vector<Work> askers;
+
+  void Join(const Work& work) {
+    const std::lock_guard lock(mutex);
+    askers.push_back(work);
+  }
+
+  bool AllSpeculative() {
+    const std::lock_guard lock(mutex);
+    return std::ranges::all_of(askers, IsSpeculative);
+  }
+};
+
+// A step on its way to a result.
+struct Errand {
+  const Step& step;
+  SpeculationTest is_speculative;
+  Demand demand;
+  std::string reason;
+  double seconds = 0;  // Of the last attempt.
+};
+
+class Counted {
+ public:
+  explicit Counted(std::atomic<int>& count) : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::atomic<int>& count_;
+};
+
+int LocalCores(const Machine& machine, int jobs) {
+  return std::min(jobs > 0 ? jobs : machine.Cores(), machine.StepsWithinProcessLimit());
+}
+
+}  // namespace
+
+struct Engine::State {
+  State(store::Store& store, Options given)
+      : store(store),
+        options(std::move(given)),
+        watch(machine, options.memory_bytes),
+        local(store, machine, {LocalCores(machine, options.jobs), watch.budget_bytes()}),
+        local_pool(local.capacity().cores, local.capacity().memory_bytes),
+        cluster_capacity(options.cluster ? options.cluster->capacity() : Executor::Capacity()),
+        cluster_pool(std::max(1, cluster_capacity.cores), cluster_capacity.memory_bytes),
+        watcher([this](const std::stop_token& stop) { Watch(stop); }) {}
+
+  store::Store& store;
+  const Options options;
+  const double origin = Now();
+  const Machine machine;
+  MemoryWatch watch;
+  LocalExecutor local;
+  Pool local_pool;
+  const Executor::Capacity cluster_capacity;
+  Pool cluster_pool;
+  std::atomic<int> pending = 0;
+  std::atomic<bool> warned_of_budget = false;
+
+  mutable std::mutex mutex;  // Guards the rest.
+  Totals totals;
+  int expected_steps = 0;
+  double expected_seconds = 0;
+  // Of finished steps, to correct the time left. They start alike, so one step cannot swing it.
+  double predicted_seconds = 5;
+  double real_seconds = 5;
+  std::map<Digest, std::shared_ptr<Flight>> flights;
+  Timeline timeline;
+
+  std::jthread watcher;  // Last, so that it starts after the rest and ends before it.
+
+  void Watch(const std::stop_token& stop) {
+    std::mutex sleep_mutex;
+    std::condition_variable_any sleep;
+    std::unique_lock lock(sleep_mutex);
+    while (!stop.stop_requested()) {
+      const std::chrono::duration<double> pause(watch.Sample(local_pool));
+      local_pool.Tick();
+      cluster_pool.Tick();
+      RecordMemory();
+      sleep.wait_for(lock, stop, pause, [] { return false; });
+    }
+  }
+
+  // Keeps changes of over 2%, so a long build's timeline stays small.
+  void RecordMemory() {
+    if (!options.keep_timeline) return;
+    const MemorySample sample{Now() - origin, watch.used_bytes(), watch.budget_bytes()};
+    const std::lock_guard lock(mutex);
+    const std::uint64_t last = timeline.memory.empty() ? 0 : timeline.memory.back().used_bytes;
+    const auto [low, high] = std::minmax(last, sample.used_bytes);
+    if (high - low > high / 50) timeline.memory.push_back(sample);
+  }
+
+  void Record(Span span) {
+    if (!options.keep_timeline) return;
+    for (double* time : {&span.asked, &span.start, &span.end}) *time -= origin;
+    const std::lock_guard lock(mutex);
+    timeline.spans.push_back(std::move(span));
+  }
+
+  StepResult CountHit(const Work& work, StepResult result) {
+    const double now = Now();
+    Record({.work = work, .outcome = "cached", .lane = -1, .asked = now, .start = now, .end = now});
+    result.cached = true;
+    const std::lock_guard lock(mutex);
+    ++totals.cached;
+    return result;
+  }
+
+  // Waits for room and runs the step, again if it has to make way for others.
+  Attempt Try(Executor& executor, Pool& pool, Errand& errand) {
+    const Work& work = errand.step.work;
+    for (;;) {
+      Span span{
+          .work = work, .reason = errand.reason, .portable = !errand.step.cwd, .asked = Now()};
+      Lease lease(pool, errand.demand, Label(work), errand.is_speculative);
+      span.start = Now();
+      Attempt attempt = executor.Execute(errand.step, lease);
+      span.end = Now();
+      errand.seconds = span.end - span.start;
+      const bool finished = attempt.fate == Attempt::kFinished;
+      const bool succeeded = finished && attempt.result.ok();
+      const bool stopped = lease.stopped() && !succeeded;
+      span.outcome = succeeded ? "ran" : stopped ? "stopped" : finished ? "failed" : "killed";
+      span.node = attempt.node;
+      span.lane = lease.lane() + (&executor == &local ? 0 : local.capacity().cores);
+      span.cpu_seconds = attempt.cpu_seconds;
+      span.memory_bytes = attempt.peak_memory_bytes;
+      if (attempt.fate != Attempt::kDeclined) Record(std::move(span));
+      if (!stopped) return attempt;
+      ThrowIfInterrupted();
+      log::Detail(fmt::format("{}: stopped at {} to make room", Label(work),
+                              FormatSize(attempt.peak_memory_bytes)));
+      // It was still growing, so it needs more than it had.
+      if (attempt.peak_memory_bytes * 3 / 2 > errand.demand.memory_bytes) {
+        errand.demand.memory_bytes = attempt.peak_memory_bytes * 3 / 2;
+        errand.demand.guessed = false;
+      }
+    }
+  }
+
+  std::optional<Attempt> TryOnCluster(Errand errand, double& seconds) {
+    for (int tries = 0; tries < kClusterTries; ++tries) {
+      if (!options.cluster || !options.cluster->Accepts(errand.step, errand.demand)) break;
+      Attempt attempt = Try(*options.cluster, cluster_pool, errand);
+      seconds = errand.seconds;
+      if (attempt.fate == Attempt::kFinished) return attempt;
+      log::Detail(fmt::format("{}: did not finish on the cluster: {}", Label(errand.step.work),
+                              Trim(attempt.result.err)));
+      if (attempt.fate == Attempt::kDeclined) break;
+      errand.demand.memory_bytes *= 2;
+    }
+    return std::nullopt;
+  }
+
+  Attempt RunHere(Errand& errand) {
+    const std::string label = Label(errand.step.work);
+    Attempt attempt = Try(local, local_pool, errand);
+    if (attempt.fate == Attempt::kKilled) {
+      log::Note(label + " was killed, probably for lack of memory; trying it again on its own");
+      errand.demand.alone = true;
+      attempt = Try(local, local_pool, errand);
+    }
+    if (attempt.fate == Attempt::kKilled) {
+      attempt.result.err += fmt::format(
+          "{} was killed twice, the second time on its own and at {}. If memory ran out, free "
+          "some or raise the container's limit.\n",
+          label, FormatSize(attempt.peak_memory_bytes));
+    }
+    watch.NotePeak(attempt.peak_memory_bytes);
+    if (attempt.peak_memory_bytes > watch.budget_bytes() && !warned_of_budget.exchange(true)) {
+      log::Warn(fmt::format("{} alone needed {}, more than the memory budget of {}", label,
+                            FormatSize(attempt.peak_memory_bytes),
+                            FormatSize(watch.budget_bytes())));
+    }
+    return attempt;
+  }
+
+  // `parts` is empty for an open step.
+  StepResult Execute(const Step& step, const KeyParts& parts, SpeculationTest is_speculative) {
+    const std::optional<LastRun> last = Recall(store, step.work);
+    Errand errand{step, std::move(is_speculative), Predict(step.work, last),
+                  step.cwd ? step.reason : ExplainMiss(last ? last->parts : KeyParts(), parts)};
+    log::Detail(Label(step.work) + (errand.reason.empty() ? "" : ": " + errand.reason));
+    std::optional<Attempt> attempt = TryOnCluster(errand, errand.seconds);
+    if (!attempt) attempt = RunHere(errand);
+    if (attempt->result.ok()) {
+      Remember(store, step.work,
+               {step.work.input_bytes, errand.seconds, attempt->peak_memory_bytes, parts});
+    }
+    const std::lock_guard lock(mutex);
+    ++totals.run;
+    predicted_seconds += errand.demand.seconds;
+    real_seconds += errand.seconds;
+    return std::move(attempt->result);
+  }
+
+  StepResult Lead(const Step& step, const KeyParts& parts, const Digest& key, Flight& flight) {
+    if (std::optional<StepResult> hit = LoadResult(store, key)) return CountHit(step.work, *hit);
+    StepResult result = Execute(step, parts, [&] { return flight.AllSpeculative(); });
+    if (result.ok()) SaveResult(store, key, result);
+    return result;
+  }
+
+  StepResult RunClosed(const Step& step) {
+    const KeyParts parts = PartsOf(step);
+    const Digest key = KeyOf(parts);
+    std::unique_lock lock(mutex);
+    const auto [entry, leads] = flights.try_emplace(key);
+    if (leads) entry->second = std::make_shared<Flight>();
+    const std::shared_ptr<Flight> flight = entry->second;
+    flight->Join(step.work);
+    lock.unlock();
+    if (!leads) return CountHit(step.work, flight->result.get());
+    try {
+      flight->promise.set_value(Lead(step, parts, key, *flight));
+    } catch (...) {
+      flight->promise.set_exception(std::current_exception());
+    }
+    lock.lock();
+    flights.erase(key);
+    lock.unlock();
+    return flight->result.get();
+  }
+};
+
+Engine::Engine(store::Store& store, Options options)
+    : state_(std::make_unique<State>(store, std::move(options))) {}
+
+Engine::~Engine() = default;
+
+StepResult Engine::Run(const Step& step) {
+  ThrowIfInterrupted();
+  const Counted pending(state_->pending);
+  if (!step.cwd) return state_->RunClosed(step);
+  return state_->Execute(step, {}, [&] { return IsSpeculative(step.work); });
+}
+
+void Engine::Compute(const Work& work, const std::function<void()>& function) {
+  Demand demand = Predict(work, std::nullopt);
+  demand.stoppable = false;
+  Span span{.work = work, .outcome = "computed", .asked = Now()};
+  const Lease lease(state_->local_pool, demand, Label(work), [&] { return IsSpeculative(work); });
+  span.lane = lease.lane();
+  span.start = Now();
+  function();
+  span.end = Now();
+  state_->Record(std::move(span));
+}
+
+double Engine::PredictSeconds(const Work& work) {
+  return Predict(work, Recall(state_->store, work)).seconds;
+}
+
+void Engine::Expect(int steps, double seconds) {
+  const std::lock_guard lock(state_->mutex);
+  state_->expected_steps += steps;
+  state_->expected_seconds += seconds;
+}
+
+void Engine::CountCached(int steps) {
+  const std::lock_guard lock(state_->mutex);
+  state_->totals.cached += steps;
+}
+
+void Engine::CountFallback() {
+  const std::lock_guard lock(state_->mutex);
+  ++state_->totals.fallback;
+}
+
+void Engine::AbandonSpeculation() {
+  state_->local_pool.AbandonSpeculation();
+  state_->cluster_pool.AbandonSpeculation();
+}
+
+Totals Engine::totals() const {
+  const std::lock_guard lock(state_->mutex);
+  Totals totals = state_->totals;
+  totals.peak_memory_bytes = state_->watch.peak_bytes();
+  return totals;
+}
+
+Progress Engine::progress() const {
+  std::unique_lock lock(state_->mutex);
+  const int done = state_->totals.run + state_->totals.cached;
+  const int total = done + state_->pending + std::max(0, state_->expected_steps);
+  const double expected = state_->expected_seconds;
+  const double pace = state_->real_seconds / state_->predicted_seconds;
+  lock.unlock();
+  const bool spread = state_->options.cluster != nullptr;
+  const Pool::Load here = state_->local_pool.load(spread ? 0 : expected);
+  const Pool::Load there = state_->cluster_pool.load(spread ? expected : 0);
+  return {done,
+          total,
+          state_->watch.used_bytes(),
+          state_->watch.budget_bytes(),
+          pace * std::max(here.seconds_left, there.seconds_left),
+          there.oldest.empty() ? here.oldest : there.oldest};
+}
+
+Timeline Engine::timeline() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->timeline;
+}
+
+int Engine::jobs() const { return state_->local.capacity().cores + state_->cluster_capacity.cores; }
+std::uint64_t Engine::memory_budget_bytes() const { return state_->watch.budget_bytes(); }
+store::Store& Engine::store() { return state_->store; }
+
+}  // namespace kiln::engine

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+namespace kiln::engine {
+
+struct Residence {
+  std::uint64_t bytes = 0;          // Summed RSS, as `ps` would give it.
+  std::uint64_t private_bytes = 0;  // The part that no file backs.
+
+  Residence& operator+=(const Residence& other);
+};
+
+Residence MeasureProcess(pid_t pid);
+
+// One look at the running processes.
+class ProcessTrees {
+ public:
+  // Kernels list each thread's children in /proc if they were built to. With `scan`, or without
+  // those lists, every process is read once instead.
+  explicit ProcessTrees(bool scan = false);
+  // Of `root` and all its descendants.
+  Residence Measure(pid_t root);
+
+ private:
+  std::vector<pid_t> ChildrenOf(pid_t pid);
+
+  bool scan_;
+  std::optional<std::map<pid_t, std::vector<pid_t>>> scanned_;
+};
+
+}  // namespace kiln::engine

@@ -1,0 +1,156 @@
+#include "engine/sandbox.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "base/error.h"
+
+namespace kiln::engine {
+namespace {
+
+struct Mount {
+  // Of two mounts at one path, the later kind wins.
+  enum Kind { kEmpty, kTemporary, kReadable, kWritable };
+  fs::path inside;
+  Kind kind;
+  fs::path source;
+};
+
+fs::path RealPath(const fs::path& path) {
+  std::error_code error;
+  const fs::path real = fs::weakly_canonical(Absolute(path), error);
+  return Absolute(error ? path : real);
+}
+
+// The mount that decides what is seen at `path`, given mounts in order. Null for the machine's own.
+const Mount* Covering(const std::vector<Mount>& mounts, const fs::path& path) {
+  const Mount* found = nullptr;
+  for (const Mount& mount : mounts) {
+    if (IsWithin(path, mount.inside)) found = &mount;
+  }
+  return found;
+}
+
+// Outer paths first. Mounts go at real paths, since bubblewrap cannot mount through a link. A path
+// whose link is itself hidden is mounted under that name too.
+std::vector<Mount> PlanMounts(const Confinement& confinement) {
+  std::vector<Mount> mounts;
+  const auto sort = [&] {
+    std::ranges::sort(mounts, [](const Mount& a, const Mount& b) {
+      return std::tie(a.inside, a.kind) < std::tie(b.inside, b.kind);
+    });
+  };
+  std::error_code error;
+  std::vector<fs::path> hidden = confinement.hidden;
+  hidden.insert(hidden.end(), {"/tmp", "/var/tmp", "/run", "/var/run"});
+  for (const fs::path& path : hidden) {
+    const fs::path real = RealPath(path);
+    if (real != "/" && fs::is_directory(real, error)) mounts.push_back({real, Mount::kEmpty});
+  }
+  if (!confinement.temporary.empty()) {
+    mounts.push_back({RealPath("/tmp"), Mount::kTemporary, RealPath(confinement.temporary)});
+  }
+  std::vector<Mount> aliases;
+  const auto show = [&](const fs::path& path, Mount::Kind kind) {
+    if (!fs::exists(path, error)) return;
+    const fs::path real = RealPath(path);
+    if (real == "/") return;
+    mounts.push_back({real, kind, real});
+    if (Absolute(path) != real) aliases.push_back({Absolute(path), kind, real});
+  };
+  for (const fs::path& path : confinement.readable) show(path, Mount::kReadable);
+  for (const fs::path& path : confinement.writable) show(path, Mount::kWritable);
+  if (confinement.network) show("/etc/resolv.conf", Mount::kReadable);  // Often a link into /run.
+  sort();
+  std::ranges::sort(aliases, {}, &Mount::inside);
+  for (const Mount& alias : aliases) {
+    const Mount* above = Covering(mounts, alias.inside);
+    if (above == nullptr || above->kind >= Mount::kReadable) continue;
+    mounts.push_back(alias);
+    sort();
+  }
+  return mounts;
+}
+
+// A read-only mount does not stop a connect(), so each socket that is in sight gets covered.
+const std::set<fs::path>& BoundSockets() {
+  static const std::set<fs::path> sockets = [] {
+    std::set<fs::path> found;
+    for (const std::string& line : SplitLines(TryReadFile("/proc/net/unix").value_or(""))) {
+      const std::size_t path = line.find(" /");
+      if (path != std::string::npos) found.insert(RealPath(line.substr(path + 1)));
+    }
+    return found;
+  }();
+  return sockets;
+}
+
+void AddMountOptions(const Confinement& confinement, Strings& argv) {
+  const std::vector<Mount> mounts = PlanMounts(confinement);
+  argv.insert(argv.end(), {"--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"});
+  // Root needs no capability to write there.
+  argv.insert(argv.end(), {"--ro-bind-try", "/proc/sys", "/proc/sys"});
+  for (const Mount& mount : mounts) {
+    if (mount.kind == Mount::kEmpty) {
+      argv.insert(argv.end(), {"--tmpfs", mount.inside});
+    } else {
+      const char* option = mount.kind == Mount::kReadable ? "--ro-bind" : "--bind";
+      argv.insert(argv.end(), {option, mount.source, mount.inside});
+    }
+  }
+  for (const fs::path& socket : BoundSockets()) {
+    std::error_code error;
+    if (Covering(mounts, socket) != nullptr || IsWithin(socket, "/dev")) continue;
+    if (fs::is_socket(socket, error)) argv.insert(argv.end(), {"--ro-bind", "/dev/null", socket});
+  }
+}
+
+std::optional<std::string> ProbeSandbox() {
+  try {
+    const ProcessResult result = RunProcess(
+        Confine({.argv = {"/bin/sh", "-c", ":"}, .cwd = "/", .timeout_seconds = 30}, {}));
+    if (result.ok()) return std::nullopt;
+    return "bubblewrap cannot make a sandbox here: " + std::string(Trim(result.err));
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+fs::path Confinement::HostPath(const fs::path& inside) const {
+  const fs::path path = Absolute(inside);
+  const std::vector<Mount> mounts = PlanMounts(*this);
+  const Mount* mount = Covering(mounts, path);
+  if (mount == nullptr || (mount->kind >= Mount::kReadable)) return path;
+  if (mount->kind == Mount::kEmpty) return {};
+  return Absolute(mount->source / path.lexically_relative(mount->inside));
+}
+
+const std::optional<std::string>& WhyNoSandbox() {
+  static const std::optional<std::string> reason = ProbeSandbox();
+  return reason;
+}
+
+Command Confine(Command command, const Confinement& confinement) {
+  static const std::optional<fs::path> bwrap = FindProgram("bwrap", CurrentEnvironment());
+  if (!bwrap) throw Error("bubblewrap (bwrap) is not installed", "install the package bubblewrap");
+  Strings argv = {*bwrap,          "--unshare-all", "--die-with-parent",
+                  "--new-session", "--cap-drop",    "ALL"};
+  if (confinement.network) argv.emplace_back("--share-net");
+  AddMountOptions(confinement, argv);
+  // The variables take effect only inside: LD_PRELOAD must not reach bubblewrap itself.
+  for (const auto& [name, value] : command.env ? *command.env : CurrentEnvironment()) {
+    if (!name.empty()) argv.insert(argv.end(), {"--setenv", name, value});
+  }
+  if (!command.cwd.empty()) argv.insert(argv.end(), {"--chdir", Absolute(command.cwd)});
+  argv.emplace_back("--");
+  argv.insert(argv.end(), command.argv.begin(), command.argv.end());
+  command.argv = std::move(argv);
+  command.env = Environment();
+  if (!command.cwd.empty()) command.cwd = "/";  // It may exist only inside.
+  return command;
+}
+
+}  // namespace kiln::engine

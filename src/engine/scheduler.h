@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace kiln::engine {
+
+// What a job is expected to take.
+struct Demand {
+  std::string kind;
+  double seconds = 1;
+  double seconds_after = 0;
+  std::uint64_t memory_bytes = 0;
+  bool guessed = false;  // Not from history: scaled up when jobs of its kind outgrow their guesses.
+  bool speculative = false;
+  bool stoppable = true;
+  bool alone = false;
+};
+
+// Decides which jobs run. It has no threads, clock or processes, so tests and the simulation drive
+// the same code as builds do.
+//
+// Jobs start longest path first, while there is a core and their predicted memory fits. When the
+// first in line does not fit, later ones may pass it only if that does not delay it: either they
+// end before its memory comes free, or there will be room for both (backfilling, as in Slurm).
+// Predictions can be wrong, so real use is reported too, and near the budget the youngest job is
+// told to stop. The oldest never is, and one job may always run, so a build always moves forward.
+class Scheduler {
+ public:
+  using Id = std::uint64_t;
+
+  Scheduler(int cores, std::uint64_t budget_bytes) : cores_(cores), budget_(budget_bytes) {}
+
+  // `overhead_bytes` is in use outside the jobs and counts against the budget.
+  void SetMemory(std::uint64_t budget_bytes, std::uint64_t overhead_bytes);
+  Id Submit(Demand demand, double now);
+  void Promote(Id id);                       // No longer speculative.
+  void Observe(Id id, std::uint64_t bytes);  // What a running job uses now.
+  void Remove(Id id);                        // Finished, stopped or no longer wanted.
+
+  // The jobs to start now.
+  std::vector<Id> Admit(double now);
+  // The jobs to stop now. Each keeps its core and memory until it is removed.
+  std::vector<Id> Evict(double now);
+
+  // Until all that is known has run, with `more_seconds` of work that is yet to come.
+  double SecondsLeft(double now, double more_seconds) const;
+
+ private:
+  struct Job {
+    Demand demand;
+    double since = 0;  // When it was submitted, then when it started.
+    std::uint64_t used = 0;
+    std::uint64_t peak = 0;
+    bool stopping = false;
+  };
+  using Rank = std::tuple<bool, double, Id>;
+  // When the first in line can start, and the memory that will be left beside it.
+  struct Reservation {
+    double time;
+    std::uint64_t spare;
+  };
+
+  Rank RankOf(Id id) const;
+  std::uint64_t Need(const Job& job) const;
+  std::uint64_t Headroom() const;
+  Reservation Reserve(std::uint64_t need, std::uint64_t capacity, std::uint64_t held,
+                      double now) const;
+  bool IsStarvedBySpeculation(const Job& youngest, double now) const;
+
+  int cores_;
+  std::uint64_t budget_;
+  std::uint64_t overhead_ = 0;
+  Id next_id_ = 0;
+  std::map<Id, Job> jobs_;
+  std::set<Rank> waiting_;
+  std::vector<Id> running_;                 // Oldest first.
+  std::map<std::string, double> outgrown_;  // By kind: real memory over guessed.
+};
+
+}  // namespace kiln::engine

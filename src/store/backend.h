@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/environment.h"
+
+namespace kiln::store {
+
+// Where a remote cache keeps its files, by relative path. It is trusted with nothing: callers
+// verify what it returns. Safe for many threads; throws Error when it cannot answer.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+  virtual std::string Describe() const = 0;  // Holds no secret.
+  virtual std::optional<std::string> Get(const std::string& path) = 0;
+  virtual bool Has(const std::string& path) = 0;
+  virtual void Put(const std::string& path, std::string_view bytes) = 0;
+};
+
+// For a folder or a file://, http://, https:// or s3:// address, with credentials from the address
+// or from `env`. Makes no contact. Throws InputError.
+std::shared_ptr<Backend> OpenBackend(std::string_view address, const Environment& env);
+
+}  // namespace kiln::store
