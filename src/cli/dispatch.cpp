@@ -4,6 +4,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 
 #include "base/error.h"
 #include "base/version.h"
@@ -65,6 +66,20 @@ std::pair<const CLI::App*, const Subcommand*> Reached(const CLI::App& app, const
                    guess.empty() ? help : fmt::format("did you mean '{}'?", guess));
 }
 
+// CLI11 would split an argument such as "[a,b]", so another program's are kept from it. Returns the
+// number of arguments that are left to parse.
+int TakeAfterDashes(const std::vector<Subcommand>& commands, int argc, char** argv) {
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  for (const Subcommand& command : commands) {
+    if (dashes == argv + argc || command.after_dashes == nullptr || command.name != argv[1]) {
+      continue;
+    }
+    command.after_dashes->assign(dashes + 1, argv + argc);
+    return static_cast<int>(dashes - argv);
+  }
+  return argc;
+}
+
 }  // namespace
 
 int Dispatch(const std::vector<Subcommand>& commands, int argc, char** argv) {
@@ -74,7 +89,7 @@ int Dispatch(const std::vector<Subcommand>& commands, int argc, char** argv) {
   app.set_version_flag("--version", fmt::format("torchkiln {}", ProgramVersion()));
   AddCommands(app, commands);
   try {
-    app.parse(argc, argv);
+    app.parse(TakeAfterDashes(commands, argc, argv), argv);
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

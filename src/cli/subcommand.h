@@ -27,6 +27,7 @@ struct Subcommand {
   std::vector<Option> options;
   std::function<int()> run;
   std::vector<Subcommand> children;
+  Strings* after_dashes = nullptr;  // Is given all that follows "--", exactly as it came.
 };
 
 // Every command, in the order of `torchkiln --help`.
