@@ -11,8 +11,9 @@
 namespace kiln::project {
 
 struct HubOptions {
-  std::string ops_id;  // --ops-id; empty: from the content of the sources.
-  Strings depends;     // --depend NAME=DIR
+  std::string ops_id;      // --ops-id; empty: from the content of the sources.
+  Strings depends;         // --depend NAME=DIR
+  Strings hipify_exclude;  // --hipify-exclude PATH
 };
 
 struct PythonOptions {

@@ -1,0 +1,157 @@
+#include "cli/options.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace kiln::cli {
+namespace {
+
+void FillIfEmpty(std::string& flag, const std::string& setting) {
+  if (flag.empty()) flag = setting;
+}
+
+void ResolveToolchain(const Settings& settings, const Environment& env,
+                      toolchain::Selection& selection) {
+  if (Lookup(env, "VIRTUAL_ENV").empty() && Lookup(env, "CONDA_PREFIX").empty()) {
+    FillIfEmpty(selection.python, settings.Path("python"));
+  }
+  FillIfEmpty(selection.backend, settings.Text("backend"));
+  const TomlValue* arch = settings.Find("arch");
+  if (arch == nullptr || !selection.archs.empty()) return;
+  const bool amd = Contains(settings.Text("arch"), "gfx");
+  if (Trim(Lookup(env, amd ? "PYTORCH_ROCM_ARCH" : "TORCH_CUDA_ARCH_LIST")).empty()) {
+    selection.archs = settings.Text("arch");
+    selection.archs_origin = arch->place();
+  }
+}
+
+void ResolveSession(const Settings& settings, SessionOptions& session) {
+  if (const TomlValue* jobs = settings.Find("jobs")) {
+    if (jobs->Integer() < 1 || jobs->Integer() > 65536) jobs->Refuse("must be from 1 to 65536");
+    session.default_jobs = static_cast<int>(jobs->Integer());
+  }
+  if (const TomlValue* memory = settings.Find("memory")) {
+    session.default_memory = memory->String();
+    try {
+      ParseSize(session.default_memory);
+    } catch (const InputError& error) {
+      memory->Refuse(fmt::format("is wrong: {}", error.what()), error.hint());
+    }
+  }
+}
+
+void ResolveHub(const Settings& settings, project::HubOptions& hub) {
+  FillIfEmpty(hub.ops_id, settings.Text("ops-id"));
+  if (hub.hipify_exclude.empty()) hub.hipify_exclude = settings.List("hipify-exclude");
+  for (const auto& [name, folder] : settings.Table("depend")) {
+    // In front, since the last of a name wins.
+    hub.depends.insert(hub.depends.begin(),
+                       name + "=" + Absolute(folder, settings.folder()).string());
+  }
+}
+
+}  // namespace
+
+void CompileFlags::AddTo(std::vector<Option>& options) {
+  options.insert(
+      options.end(),
+      {
+          {"--python", "PATH", "Interpreter or environment to build for (default: the active one)",
+           &toolchain.python},
+          {"--backend", "NAME", "cuda, rocm or cpu (default: Torch's)", &toolchain.backend},
+          {"--arch", "LIST", "GPU architectures, such as '8.0;9.0a;12.0+PTX' or gfx90a",
+           &toolchain.archs},
+          {"--env", "NAME=VALUE", "Set a variable for the build; may be repeated", &assignments},
+          {"--no-prune", "", "Compile Torch's headers whole", &no_prune},
+          {"--verify", "", "Also compile unpruned, and fail where the results differ", &verify},
+      });
+  session.AddTo(options);
+}
+
+void CompileFlags::Resolve(const Settings& settings) {
+  env = CurrentEnvironment();
+  for (const auto& [name, value] : settings.Table("env")) {
+    if (!env.contains(name)) overrides[name] = value;
+  }
+  for (const std::string& assignment : assignments) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw InputError(fmt::format("--env: '{}' is not NAME=VALUE", assignment),
+                       "write it like --env FORCE_CUDA=1");
+    }
+    overrides[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+  }
+  for (const auto& [name, value] : overrides) env[name] = value;
+  if (verify && no_prune) {
+    throw InputError("--verify compares a pruned build with an unpruned one",
+                     "leave out --no-prune");
+  }
+  no_prune = no_prune || (!settings.Flag("prune", true) && !verify);
+  ResolveToolchain(settings, env, toolchain);
+  ResolveSession(settings, session);
+}
+
+std::vector<Option> ProjectFlags::Describe() {
+  std::vector<Option> all = {
+      {"SOURCE", "", "A folder, an sdist, a git URL, a requirement or a .nix file", &options.source,
+       true},
+      {"-o,--output", "DIR", "Where results go (default: ./dist)", &output},
+      {"--json", "", "Print the result as one JSON object", &json},
+  };
+  common.AddTo(all);
+  const std::vector<Option> kernels = {
+      {"--ops-id", "ID", "Hub kernel: use this id instead of a hash of the sources",
+       &options.hub.ops_id},
+      {"--depend", "NAME=DIR", "Hub kernel: where a dependency such as cutlass_3_9 is",
+       &options.hub.depends},
+      {"--hipify-exclude", "PATH", "Hub kernel: leave these headers as they are for ROCm",
+       &options.hub.hipify_exclude},
+  };
+  const std::vector<Option> packages = {
+      {"--patch", "FILE", "Python package: apply this patch to a copy of the source",
+       &options.python.patches},
+      {"--config-setting", "NAME=VALUE", "Python package: pass this to its build backend",
+       &options.python.config_settings},
+      {"--install", "", "Install the wheel into the environment", &options.python.install},
+      {"--allow-network", "", "Let the project's build scripts use the network",
+       &options.allow_network},
+      {"--sandbox", "MODE", "auto, require or off", &options.sandbox},
+      {"--offline", "", "Download nothing", &options.offline},
+  };
+  const std::vector<Option> recipes = {
+      {"--arg", "NAME=EXPR", "Recipe: pass it this argument", &options.recipe.args},
+      {"--input", "NAME=PATH", "Recipe: where an input is", &options.recipe.inputs},
+      {"--source", "PATH", "Recipe: use this tree as its src", &options.recipe.source},
+      {"--check", "NAME", "Recipe: also run this passthru test", &options.recipe.checks},
+      {"--system", "NAME", "Recipe: plan for another system, such as aarch64-darwin",
+       &options.recipe.system},
+      {"--cuda", "VERSION", "Recipe: plan for this CUDA version", &options.cuda_version},
+      {"--rocm", "VERSION", "Recipe: plan for this ROCm version", &options.rocm_version},
+  };
+  for (const std::vector<Option>* group : {&kernels, &packages, &recipes}) {
+    all.insert(all.end(), group->begin(), group->end());
+  }
+  return all;
+}
+
+void ProjectFlags::Resolve() {
+  log::SetVerbose(common.session.verbose);
+  const Settings settings(options.source);
+  common.Resolve(settings);
+  FillIfEmpty(output, settings.Path("output"));
+  options.output = Absolute(output.empty() ? "dist" : output);
+  options.toolchain = common.toolchain;
+  options.env = common.overrides;
+  options.compile = common.compile();
+  ResolveHub(settings, options.hub);
+}
+
+void PrintJson(const nlohmann::json& json) {
+  fmt::print("{}\n", json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+}  // namespace kiln::cli

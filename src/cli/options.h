@@ -1,0 +1,46 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <vector>
+
+#include "cli/session.h"
+#include "cli/settings.h"
+#include "cli/subcommand.h"
+#include "project/options.h"
+
+namespace kiln::cli {
+
+// The options of every command that compiles.
+struct CompileFlags {
+  toolchain::Selection toolchain;
+  Strings assignments;  // --env
+  bool no_prune = false;
+  bool verify = false;
+  SessionOptions session;
+
+  // Set by Resolve.
+  Environment overrides;  // --env, and the settings' `env` where our environment has no value.
+  Environment env;        // Ours, with `overrides` applied.
+
+  void AddTo(std::vector<Option>& options);
+  // Fills in from `settings` what neither a flag nor the environment gave. Throws InputError.
+  void Resolve(const Settings& settings);
+  compile::Options compile() const { return {.prune = !no_prune, .verify = verify}; }
+};
+
+// The options of `build` and `plan`.
+struct ProjectFlags {
+  CompileFlags common;
+  std::string output;
+  bool json = false;
+  project::Options options;  // Complete after Resolve.
+
+  std::vector<Option> Describe();
+  void Resolve();
+};
+
+// Prints what --json asked for. Bytes that are not UTF-8 become U+FFFD.
+void PrintJson(const nlohmann::json& json);
+
+}  // namespace kiln::cli

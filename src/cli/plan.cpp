@@ -1,0 +1,41 @@
+#include <fmt/core.h>
+
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "cli/build.h"
+#include "cli/options.h"
+#include "project/front_end.h"
+
+namespace kiln::cli {
+namespace {
+
+int RunPlan(ProjectFlags& flags) {
+  const project::SourceKind kind = project::KindOf(flags.options.source);
+  flags.Resolve();
+  Session session(flags.common.session, flags.common.env);
+  compile::Compiler compiler(session.engine(), flags.options.compile);
+  nlohmann::json json = nlohmann::json::object();
+  const std::string text = project::FrontEndFor(kind).plan(
+      {flags.options, flags.common.env, session.store(), session.engine(), compiler}, json);
+  session.Finish();
+  if (flags.json) {
+    PrintJson(json);
+  } else {
+    fmt::print("{}", text);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Subcommand PlanCommand() {
+  const auto flags = std::make_shared<ProjectFlags>();
+  return {.name = "plan",
+          .summary = "Show what `build` would do, compiling and downloading nothing",
+          .example = "torchkiln plan examples/rmsnorm --arch 9.0 -v",
+          .options = flags->Describe(),
+          .run = [flags] { return RunPlan(*flags); }};
+}
+
+}  // namespace kiln::cli

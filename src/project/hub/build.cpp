@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "audit/check.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "project/hub/assemble.h"
+#include "project/hub/hipify.h"
+#include "project/hub/hub.h"
+#include "toolchain/probe.h"
+
+namespace kiln::project::hub {
+namespace {
+
+void RequireBuildable(const Plan& plan) {
+  const Target& target = plan.target;
+  if (target.framework != Framework::kPythonOnly && !target.tools) {
+    throw InputError(fmt::format("building for {} is not supported yet", target.backend),
+                     "`torchkiln plan` shows the steps; cuda, rocm and cpu can be built");
+  }
+  if (!plan.missing.empty()) {
+    Strings hints;
+    for (const std::string& name : plan.missing) hints.push_back(HowToGet(name));
+    throw InputError(fmt::format("{} depends on {}, which was not found",
+                                 plan.project.manifest.path.string(), Join(plan.missing, " and ")),
+                     Join(hints, "; "));
+  }
+  if (target.framework == Framework::kTorch &&
+      !toolchain::Present(target.python.include_dir / "Python.h")) {
+    throw InputError(fmt::format("{} has no Python.h", target.python.include_dir.string()),
+                     "install Python's development files (python3-dev on Debian)");
+  }
+}
+
+void CompileModule(const Context& context, const Plan& plan, const PlannedCommand& link) {
+  const auto request = [&](const PlannedCommand& command) {
+    return compile::Request{command.argv, command.cwd, context.env, RootsOf(plan)};
+  };
+  for (const auto& [path, text] : plan.generated) WriteFile(path, text);
+  if (plan.target.backend == "rocm") Hipify(context, plan);
+  std::vector<compile::Request> compiles;
+  for (const PlannedCommand& command : plan.compiles) compiles.push_back(request(command));
+  context.compiler.RunAll(compiles);
+  context.compiler.RunAll({request(link)});
+}
+
+// Why the variant cannot be imported here although nothing is wrong with it, or "".
+std::string ObstacleToImport(const Plan& plan) {
+  const Target& target = plan.target;
+  const std::string_view native = toolchain::BackendName(toolchain::DefaultBackend(target.python));
+  if (!plan.link && !target.python.torch) return "Torch is not installed";
+  if (!plan.link && target.backend != native && target.backend != "cpu") {
+    return fmt::format("this Torch has no {} backend", target.backend);
+  }
+  for (const std::string& name : ForBackend(plan.project.manifest.python_depends, target.backend)) {
+    const auto has = [&](const fs::path& site) {
+      return toolchain::Present(site / ImportNameOf(name));
+    };
+    if (std::ranges::none_of(target.python.sys_path, has)) return name + " is not installed";
+  }
+  return "";
+}
+
+void CheckVariant(const Context& context, const Plan& plan, const fs::path& folder) {
+  audit::OutputCheck check{.output = folder,
+                           .python = plan.target.python,
+                           .archs = plan.units.covered_archs,
+                           .build_folders = {plan.project.root, plan.build_dir},
+                           .env = context.env};
+  if (const std::optional<toolchain::Toolchain>& tools = plan.target.tools) {
+    check.backend = tools->backend;
+    // Without Torch, nothing has loaded the CUDA runtime yet.
+    if (tools->cuda && plan.target.framework == Framework::kTvmFfi) {
+      const std::string others = Lookup(check.env, "LD_LIBRARY_PATH");
+      check.env["LD_LIBRARY_PATH"] =
+          (others.empty() ? "" : others + ":") + tools->cuda->LibraryDir().string();
+    }
+  }
+  if (const std::string obstacle = ObstacleToImport(plan); !obstacle.empty()) {
+    log::Warn(fmt::format("not checking that {} imports: {}", plan.target.variant, obstacle));
+    check.imports = Strings{};
+  }
+  audit::CheckOutput(context.store, check);
+}
+
+}  // namespace
+
+BuildResult BuildKernel(const Context& context) {
+  const TempDir scratch = context.store.MakeScratch();
+  const Plan plan = MakePlan(context, scratch / "build");
+  RequireBuildable(plan);
+  package::RequireWritableFolder(context.options.output);
+  if (plan.link) CompileModule(context, plan, *plan.link);
+  const fs::path staged = scratch / plan.target.variant;
+  AssembleVariant(context.store, plan, staged);
+  CheckVariant(context, plan, staged);
+  return {{package::PublishVariant(staged, context.options.output)}};
+}
+
+}  // namespace kiln::project::hub

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "project/front_end.h"
+
+// The front end for kernel projects in the Hugging Face Hub's format, which have a build.toml.
+namespace kiln::project::hub {
+
+BuildResult BuildKernel(const Context& context);
+std::string DescribeKernel(const Context& context, nlohmann::json& json);
+
+}  // namespace kiln::project::hub

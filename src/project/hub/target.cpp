@@ -1,0 +1,121 @@
+#include "project/hub/target.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "toolchain/probe.h"
+
+namespace kiln::project::hub {
+namespace {
+
+std::string ChooseBackend(const Manifest& manifest, const std::string& requested,
+                          const toolchain::Python& python) {
+  const auto listed = [&](const std::string& name) {
+    return std::ranges::count(manifest.backends, name) > 0;
+  };
+  const std::string native(toolchain::BackendName(toolchain::DefaultBackend(python)));
+  std::string backend = requested.empty() ? native : ToLower(requested);
+  if (listed(backend)) return backend;
+  if (requested.empty() && listed("cpu")) {
+    log::Note(fmt::format("{} has no {} backend, so building for cpu", manifest.name, native));
+    return "cpu";
+  }
+  throw InputError(fmt::format("{} has no {} backend", manifest.path.string(), backend),
+                   "pass --backend with one of " + Join(manifest.backends, ", "));
+}
+
+toolchain::Version StableAbiOf(const Manifest& manifest, const std::string& backend) {
+  const auto found = manifest.stable_abi.find(manifest.stable_abi.contains("") ? "" : backend);
+  return found == manifest.stable_abi.end() ? toolchain::Version{} : found->second;
+}
+
+// Sets `tvm_ffi`, and returns the version.
+toolchain::Version FindTvmFfi(Target& target) {
+  constexpr std::string_view kDistribution = "apache_tvm_ffi-";
+  for (const fs::path& site : target.python.sys_path) {
+    if (!toolchain::Present(site / "tvm_ffi/include")) continue;
+    target.tvm_ffi = site / "tvm_ffi";
+    for (const std::string& name : target.python.distributions) {
+      if (name.starts_with(kDistribution)) {
+        return toolchain::Version::Leading(name.substr(kDistribution.size()));
+      }
+    }
+  }
+  throw InputError(
+      fmt::format("tvm-ffi is not installed for {}", target.python.executable.string()),
+      "install the package apache-tvm-ffi there");
+}
+
+std::string ComputeName(const Target& target) {
+  const std::optional<toolchain::Torch>& torch = target.python.torch;
+  if (target.tools && target.tools->cuda) return "cu" + target.tools->cuda->version.Compact();
+  if (target.tools && target.tools->rocm) {
+    return "rocm" +
+           (torch && !torch->hip.empty() ? torch->hip : target.tools->rocm->version).Compact();
+  }
+  if (target.backend != "xpu" || !torch || torch->xpu.empty()) return target.backend;
+  return fmt::format("xpu{}{}", torch->xpu[0] / 10000, torch->xpu[0] / 100 % 100);  // 20250302
+}
+
+std::string NameVariant(Target& target) {
+  const bool mac = target.backend == "metal";
+  const std::string platform = fmt::format(
+      "{}-{}", ComputeName(target), mac ? "aarch64-darwin" : target.python.machine + "-linux");
+  if (target.framework == Framework::kTvmFfi) {
+    return fmt::format("tvm-ffi{}-{}", FindTvmFfi(target).Compact(), platform);
+  }
+  const toolchain::Torch& torch = target.python.RequireTorch();
+  if (!target.stable_abi.empty()) {
+    return fmt::format("torch-stable-abi{}-{}", target.stable_abi.Compact(), platform);
+  }
+  const char* abi = torch.cxx11_abi ? "cxx11-" : "cxx98-";
+  return fmt::format("torch{}-{}{}", torch.version.Compact(), mac ? "" : abi, platform);
+}
+
+}  // namespace
+
+std::string RuledOut(const Manifest& manifest, const std::string& backend,
+                     const toolchain::Version& torch, const toolchain::Version& cuda) {
+  VersionRange torch_range = manifest.torch;
+  torch_range.min = std::max(torch_range.min, StableAbiOf(manifest, backend));
+  if (!torch.empty() && !torch_range.Holds(torch)) {
+    return fmt::format("{} needs Torch {}, not {}", manifest.path.string(), torch_range.Text(),
+                       torch.Text());
+  }
+  if (!cuda.empty() && !manifest.cuda.Holds(cuda)) {
+    return fmt::format("{} needs CUDA {}, not {}", manifest.path.string(), manifest.cuda.Text(),
+                       cuda.Text());
+  }
+  return "";
+}
+
+Target ChooseTarget(const Manifest& manifest, const Context& context) {
+  toolchain::Selection selection = context.options.toolchain;
+  Target target{.python = toolchain::FindPython(context.store, selection.python, context.env)};
+  target.backend = ChooseBackend(manifest, selection.backend, target.python);
+  if (manifest.framework == Framework::kPythonOnly ||
+      std::ranges::count(manifest.kernels, target.backend, &Section::backend) == 0) {
+    target.variant = "torch-" + target.backend;
+    return target;
+  }
+  target.framework = manifest.framework;
+  target.stable_abi = StableAbiOf(manifest, target.backend);
+  toolchain::Version torch;
+  if (target.framework == Framework::kTorch) torch = target.python.RequireTorch().version;
+  if (target.backend != "metal" && target.backend != "xpu") {
+    selection.backend = target.backend;
+    target.tools = toolchain::Discover(context.store, selection, context.env);
+  }
+  toolchain::Version cuda;
+  if (target.tools && target.tools->cuda) cuda = target.tools->cuda->version;
+  if (const std::string why = RuledOut(manifest, target.backend, torch, cuda); !why.empty()) {
+    throw InputError(why, "build in an environment that has it");
+  }
+  target.variant = NameVariant(target);
+  return target;
+}
+
+}  // namespace kiln::project::hub
