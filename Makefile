@@ -1,0 +1,36 @@
+# Each target installs what it needs: Debian packages, and Torch with the test tools in .venv.
+
+BUILD ?= build
+PYTHON := .venv/bin/python
+export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
+MAKEFLAGS += --no-print-directory
+
+.PHONY: build test demo lint clean program venv
+
+# The download and the compile overlap.
+build:
+	@scripts/setup.sh packages build
+	@$(MAKE) -j2 venv program
+
+venv:
+	@scripts/setup.sh venv
+
+program:
+	@cmake -S . -B $(BUILD) -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_UNITY_BUILD=ON --log-level=WARNING >/dev/null
+	@cmake --build $(BUILD) --target torchkiln
+
+test: build
+	@scripts/setup.sh packages test
+	cmake --build $(BUILD)
+	ctest --test-dir $(BUILD) --output-on-failure
+	$(PYTHON) -m pytest tests/e2e
+
+demo: build
+	@$(PYTHON) examples/demo.py
+
+lint: build
+	@scripts/setup.sh packages lint
+	scripts/lint.sh
+
+clean:
+	rm -rf $(BUILD) dist

@@ -1,0 +1,101 @@
+#!/usr/bin/env bash
+# Installs what a checkout needs, and returns at once if it is all there.
+#   setup.sh packages PURPOSE   the Debian packages for build, test or lint
+#   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# One line for each package: its purpose, then its name.
+packages() {
+  awk -v purpose="$1" '$1 == purpose { print $2 }' <<'LIST'
+build bubblewrap
+build ca-certificates
+build cmake
+build g++
+build git
+build libacl1-dev
+build libarchive-dev
+build libbz2-dev
+build libcli11-dev
+build libcurl4-openssl-dev
+build libelf-dev
+build libfmt-dev
+build libgmock-dev
+build libgtest-dev
+build liblz4-dev
+build liblzma-dev
+build libtomlplusplus-dev
+build libzstd-dev
+build nettle-dev
+build ninja-build
+build nlohmann-json3-dev
+build patch
+build python3-dev
+build python3-venv
+build zlib1g-dev
+lint clang-format
+lint clang-tidy
+lint shellcheck
+LIST
+}
+
+install_packages() {
+  local wanted missing=() root=() installed name
+  mapfile -t wanted < <(packages "$1")
+  if ! command -v dpkg-query >/dev/null; then
+    echo "setup: this is not Debian or Ubuntu; make sure you have the likes of: ${wanted[*]}" >&2
+    return
+  fi
+  installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package}\n')
+  for name in "${wanted[@]}"; do
+    grep -qxF "installed $name" <<<"$installed" || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "setup: there is no sudo; have root run: apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+    root=(sudo)
+  fi
+  echo "setup: installing ${missing[*]}" >&2
+  local apt=("${root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+  "${apt[@]}" update || echo "setup: going on with the package lists as they are" >&2
+  "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+has_cuda_13() {
+  local nvcc
+  for nvcc in nvcc /usr/local/cuda/bin/nvcc; do
+    [[ $("$nvcc" --version 2>/dev/null) == *"release 13."* ]] && return 0
+  done
+  return 1
+}
+
+install_venv() {
+  local files=(requirements/dev.txt) arguments=() file stamp index
+  has_cuda_13 || files+=(requirements/nvcc.txt)
+  stamp=$(cat "${files[@]}" | sha256sum)
+  [[ -x .venv/bin/python && $(cat .venv/installed 2>/dev/null) == "$stamp" ]] && return
+
+  echo "setup: installing Torch and the test tools into .venv (about 5 GB)" >&2
+  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  for file in "${files[@]}"; do arguments+=(-r "$file"); done
+  # uv is several times quicker. It does not read pip's settings, so pip takes over if it fails.
+  .venv/bin/python -m pip install --quiet "$(grep '^uv==' requirements/dev.txt)"
+  index=${PIP_INDEX_URL:-$(.venv/bin/python -m pip config get global.index-url 2>/dev/null || true)}
+  [[ -n $index ]] && export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}
+  .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python "${arguments[@]}" ||
+    .venv/bin/python -m pip install --quiet "${arguments[@]}"
+  .venv/bin/python -c 'import kernels, torch' # Also writes their bytecode.
+  echo "$stamp" >.venv/installed
+}
+
+case "${1:-} ${2:-}" in
+  "packages build" | "packages test" | "packages lint") install_packages "$2" ;;
+  "venv ") install_venv ;;
+  *)
+    echo "usage: $0 packages build|test|lint, or $0 venv" >&2
+    exit 2
+    ;;
+esac
