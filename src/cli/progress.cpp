@@ -3,41 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <condition_variable>
-#include <mutex>
+#include <utility>
 
 #include "base/log.h"
 
 namespace kiln::cli {
-namespace {
-
-void ShowProgress(const std::stop_token& stop, const engine::Engine& engine) {
-  using namespace std::chrono_literals;
-  const bool live = log::IsTerminal();
-  std::mutex mutex;
-  std::condition_variable_any sleep;
-  std::unique_lock lock(mutex);
-  std::string shown;
-  int logged_done = -1;
-  int quiet_rounds = 0;
-  while (
-      !sleep.wait_for(lock, stop, live ? 100ms : 2000ms, [&] { return stop.stop_requested(); })) {
-    const engine::Progress progress = engine.progress();
-    const std::string line = progress.current.empty() ? "" : FormatProgress(progress);
-    if (live) {
-      if (std::exchange(shown, line) != line) log::SetStatus(line);
-    } else if (!line.empty() && (progress.done != logged_done || ++quiet_rounds >= 15)) {
-      log::Info(line);  // Also while one long step runs, so that a log never looks hung.
-      logged_done = progress.done;
-      quiet_rounds = 0;
-    }
-  }
-  log::SetStatus("");
-}
-
-}  // namespace
 
 std::string FormatProgress(const engine::Progress& progress) {
   std::string line = fmt::format(
@@ -53,6 +24,27 @@ std::string FormatProgress(const engine::Progress& progress) {
 }
 
 ProgressDisplay::ProgressDisplay(const engine::Engine& engine)
-    : thread_(ShowProgress, std::cref(engine)) {}
+    : engine_(engine), ticker_([this] { return Show(); }) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  ticker_.reset();
+  log::SetStatus("");
+}
+
+double ProgressDisplay::Show() {
+  const engine::Progress progress = engine_.progress();
+  const std::string line = progress.current.empty() ? "" : FormatProgress(progress);
+  if (log::IsTerminal()) {
+    if (std::exchange(shown_, line) != line) log::SetStatus(line);
+    return 0.1;
+  }
+  // Now and then also while one long step runs, so that a log never looks hung.
+  if (!line.empty() && (progress.done != logged_done_ || ++quiet_rounds_ >= 15)) {
+    log::Info(line);
+    logged_done_ = progress.done;
+    quiet_rounds_ = 0;
+  }
+  return 2;
+}
 
 }  // namespace kiln::cli

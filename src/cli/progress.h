@@ -1,8 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
-#include <thread>
 
+#include "base/ticker.h"
 #include "engine/engine.h"
 
 namespace kiln::cli {
@@ -15,9 +16,16 @@ std::string FormatProgress(const engine::Progress& progress);
 class ProgressDisplay {
  public:
   explicit ProgressDisplay(const engine::Engine& engine);
+  ~ProgressDisplay();
 
  private:
-  std::jthread thread_;
+  double Show();
+
+  const engine::Engine& engine_;
+  std::string shown_;
+  int logged_done_ = -1;
+  int quiet_rounds_ = 0;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace kiln::cli

@@ -6,9 +6,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/slurm/slurm_executor.h"
+#include "store/backend.h"
 
 namespace kiln::cli {
 namespace {
@@ -46,6 +49,44 @@ std::uint64_t ChooseMemory(const SessionOptions& options) {
   return bytes;
 }
 
+store::Options ChooseStoreOptions(const SessionOptions& options, const Environment& env) {
+  const std::string address = options.remote_cache.empty()
+                                  ? std::string(Trim(Lookup(env, "TORCHKILN_REMOTE_CACHE")))
+                                  : options.remote_cache;
+  // Any word but a clear no, since writing by mistake is the worse error.
+  const std::string read_only = ToLower(Lookup(env, "TORCHKILN_REMOTE_READ_ONLY"));
+  return {
+      store::SizeLimit(env), address.empty() ? nullptr : store::OpenBackend(address, env),
+      options.remote_read_only || !(read_only.empty() || read_only == "0" || read_only == "false")};
+}
+
+std::shared_ptr<engine::Executor> ChooseCluster(const SessionOptions& options, store::Store& store,
+                                                const Environment& env) {
+  const engine::slurm::Wish& wish = options.slurm;
+  if (options.executor.empty() || options.executor == "local") {
+    if (wish.nodes == 0 &&
+        (wish.partition + wish.account + wish.time + options.slurm_threshold).empty()) {
+      return nullptr;
+    }
+    throw InputError("the --slurm-... options need --executor slurm", "add it, or leave them out");
+  }
+  if (options.executor != "slurm") {
+    throw InputError(fmt::format("there is no executor '{}'", options.executor),
+                     "give local or slurm");
+  }
+  engine::slurm::Options chosen{.wish = wish,
+                                .worker = {fs::read_symlink("/proc/self/exe"), "worker"}};
+  if (const std::string& text = options.slurm_threshold; !text.empty()) {
+    char* end = nullptr;
+    chosen.threshold_seconds = std::strtod(text.c_str(), &end);
+    if (*end != '\0' || !(chosen.threshold_seconds >= 0)) {
+      throw InputError("--slurm-threshold " + text + " is not a number of seconds",
+                       "give one such as 0.5");
+    }
+  }
+  return engine::slurm::MakeExecutor(store, std::move(chosen), env);
+}
+
 // Found out now, not after an hour's build.
 fs::path CheckedOutputFile(std::string_view option, const std::string& name) {
   if (name.empty()) return {};
@@ -77,15 +118,28 @@ void SessionOptions::AddTo(std::vector<Option>& options) {
        {"--memory", "SIZE", "Memory for the whole build, such as 8G (default: what is free)",
         &memory},
        {"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
-       {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace}});
+       {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace},
+       {"--remote-cache", "URL",
+        "Share results through file://, http(s):// or s3:// (default: TORCHKILN_REMOTE_CACHE)",
+        &remote_cache},
+       {"--remote-read-only", "", "Read from the remote cache, but never write to it",
+        &remote_read_only},
+       {"--executor", "NAME", "Where heavy steps run: local (the default) or slurm", &executor},
+       {"--slurm-partition", "NAME", "The partition to take nodes from", &slurm.partition},
+       {"--slurm-account", "NAME", "The account to charge", &slurm.account},
+       {"--slurm-nodes", "N", "How many nodes to take (default: 1)", &slurm.nodes},
+       {"--slurm-time", "TIME", "The allocation's time limit, as salloc takes it", &slurm.time},
+       {"--slurm-threshold", "SECONDS", "Keep shorter steps on this machine (default: 2)",
+        &slurm_threshold}});
 }
 
 Session::Session(const SessionOptions& options, const Environment& env)
     : trace_(CheckedOutputFile("--trace", options.trace)),
-      store_(store::DefaultRoot(env), {.size_limit_bytes = store::SizeLimit(env)}),
+      store_(store::DefaultRoot(env), ChooseStoreOptions(options, env)),
       engine_(store_, {.jobs = ChooseJobs(options, env),
                        .memory_bytes = ChooseMemory(options),
-                       .keep_timeline = !trace_.empty()}),
+                       .keep_timeline = !trace_.empty(),
+                       .cluster = ChooseCluster(options, store_, env)}),
       display_(std::in_place, engine_) {
   if (options.verbose) log::SetVerbose(true);
   RaiseDescriptorLimit();

@@ -9,6 +9,7 @@
 #include "cli/progress.h"
 #include "cli/subcommand.h"
 #include "engine/engine.h"
+#include "engine/slurm/allocation.h"
 #include "store/store.h"
 
 namespace kiln::cli {
@@ -19,6 +20,11 @@ struct SessionOptions {
   std::string memory;
   bool verbose = false;
   std::string trace;
+  std::string remote_cache;
+  bool remote_read_only = false;
+  std::string executor;
+  engine::slurm::Wish slurm;
+  std::string slurm_threshold;
 
   // From the project's settings, which flags and the environment beat.
   int default_jobs = 0;

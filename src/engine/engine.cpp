@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
 #include <future>
 #include <mutex>
-#include <thread>
 
 #include "base/error.h"
-#include "base/interrupt.h"
 #include "base/log.h"
+#include "base/ticker.h"
 #include "engine/history.h"
 #include "engine/local_executor.h"
 #include "engine/memory_watch.h"
@@ -77,9 +74,7 @@ struct Engine::State {
         watch(machine, options.memory_bytes),
         local(store, machine, {LocalCores(machine, options.jobs), watch.budget_bytes()}),
         local_pool(local.capacity().cores, local.capacity().memory_bytes),
-        cluster_capacity(options.cluster ? options.cluster->capacity() : Executor::Capacity()),
-        cluster_pool(std::max(1, cluster_capacity.cores), cluster_capacity.memory_bytes),
-        watcher([this](const std::stop_token& stop) { Watch(stop); }) {}
+        watcher([this] { return Watch(); }) {}
 
   store::Store& store;
   const Options options;
@@ -88,8 +83,7 @@ struct Engine::State {
   MemoryWatch watch;
   LocalExecutor local;
   Pool local_pool;
-  const Executor::Capacity cluster_capacity;
-  Pool cluster_pool;
+  Pool cluster_pool{1, 0};
   std::atomic<int> pending = 0;
   std::atomic<bool> warned_of_budget = false;
 
@@ -103,19 +97,14 @@ struct Engine::State {
   std::map<Digest, std::shared_ptr<Flight>> flights;
   Timeline timeline;
 
-  std::jthread watcher;  // Last, so that it starts after the rest and ends before it.
+  Ticker watcher;  // Last, so that it starts after the rest and ends before it.
 
-  void Watch(const std::stop_token& stop) {
-    std::mutex sleep_mutex;
-    std::condition_variable_any sleep;
-    std::unique_lock lock(sleep_mutex);
-    while (!stop.stop_requested()) {
-      const std::chrono::duration<double> pause(watch.Sample(local_pool));
-      local_pool.Tick();
-      cluster_pool.Tick();
-      RecordMemory();
-      sleep.wait_for(lock, stop, pause, [] { return false; });
-    }
+  double Watch() {
+    const double pause = watch.Sample(local_pool);
+    local_pool.Tick();
+    cluster_pool.Tick();
+    RecordMemory();
+    return pause;
   }
 
   // Keeps changes of over 2%, so a long build's timeline stays small.
@@ -165,7 +154,7 @@ struct Engine::State {
       span.memory_bytes = attempt.peak_memory_bytes;
       if (attempt.fate != Attempt::kDeclined) Record(std::move(span));
       if (!stopped) return attempt;
-      ThrowIfInterrupted();
+      pool.ThrowIfCancelled();
       log::Detail(fmt::format("{}: stopped at {} to make room", Label(work),
                               FormatSize(attempt.peak_memory_bytes)));
       // It was still growing, so it needs more than it had.
@@ -178,7 +167,11 @@ struct Engine::State {
 
   std::optional<Attempt> TryOnCluster(Errand errand, double& seconds) {
     for (int tries = 0; tries < kClusterTries; ++tries) {
-      if (!options.cluster || !options.cluster->Accepts(errand.step, errand.demand)) break;
+      if (!options.cluster || !options.cluster->Accepts(errand.step, errand.demand, cluster_pool))
+        break;
+      // It grows when the allocation is granted and shrinks when a node is lost.
+      const Executor::Capacity capacity = options.cluster->capacity();
+      cluster_pool.Resize(std::max(1, capacity.cores), capacity.memory_bytes);
       Attempt attempt = Try(*options.cluster, cluster_pool, errand);
       seconds = errand.seconds;
       if (attempt.fate == Attempt::kFinished) return attempt;
@@ -267,7 +260,7 @@ Engine::Engine(store::Store& store, Options options)
 Engine::~Engine() = default;
 
 StepResult Engine::Run(const Step& step) {
-  ThrowIfInterrupted();
+  state_->local_pool.ThrowIfCancelled();
   const Counted pending(state_->pending);
   if (!step.cwd) return state_->RunClosed(step);
   return state_->Execute(step, {}, [&] { return IsSpeculative(step.work); });
@@ -305,9 +298,9 @@ void Engine::CountFallback() {
   ++state_->totals.fallback;
 }
 
-void Engine::AbandonSpeculation() {
-  state_->local_pool.AbandonSpeculation();
-  state_->cluster_pool.AbandonSpeculation();
+void Engine::SetCancelled(bool cancelled) {
+  state_->local_pool.SetCancelled(cancelled);
+  state_->cluster_pool.SetCancelled(cancelled);
 }
 
 Totals Engine::totals() const {
@@ -340,7 +333,11 @@ Timeline Engine::timeline() const {
   return state_->timeline;
 }
 
-int Engine::jobs() const { return state_->local.capacity().cores + state_->cluster_capacity.cores; }
+int Engine::jobs() const {
+  const std::shared_ptr<Executor>& cluster = state_->options.cluster;
+  return state_->local.capacity().cores + (cluster ? cluster->capacity().cores : 0);
+}
+
 std::uint64_t Engine::memory_budget_bytes() const { return state_->watch.budget_bytes(); }
 store::Store& Engine::store() { return state_->store; }
 

@@ -56,9 +56,8 @@ class Engine {
   // Counts steps that a caller's own cache answered, and sources that had to be compiled plainly.
   void CountCached(int steps);
   void CountFallback();
-  // Ends the work that is still speculative, and all such work to come: its calls throw
-  // Interrupted.
-  void AbandonSpeculation();
+  // While set, all work is ended as by Ctrl-C: steps are killed and calls throw Interrupted.
+  void SetCancelled(bool cancelled);
 
   Totals totals() const;
   Progress progress() const;

@@ -32,7 +32,8 @@ class Executor {
 
   virtual ~Executor() = default;
   virtual Capacity capacity() const = 0;
-  virtual bool Accepts(const Step& step, const Demand& demand) const = 0;
+  // May wait until there is somewhere to run it, or `pool` is cancelled.
+  virtual bool Accepts(const Step& step, const Demand& demand, const Pool& pool) = 0;
   // Returns early, with any fate, once the lease is stopped.
   virtual Attempt Execute(const Step& step, Lease& lease) = 0;
 };

@@ -13,7 +13,9 @@ class LocalExecutor : public Executor {
       : store_(store), machine_(machine), capacity_(capacity) {}
 
   Capacity capacity() const override { return capacity_; }
-  bool Accepts(const Step& /*step*/, const Demand& /*demand*/) const override { return true; }
+  bool Accepts(const Step& /*step*/, const Demand& /*demand*/, const Pool& /*pool*/) override {
+    return true;
+  }
   Attempt Execute(const Step& step, Lease& lease) override;
 
  private:

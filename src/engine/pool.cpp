@@ -15,7 +15,7 @@ double Now() {
 }
 
 void Pool::StartJobs() {
-  if (InterruptRequested()) return;
+  if (IsCancelled()) return;
   const double now = Now();
   for (const Scheduler::Id id : scheduler_.Admit(now)) {
     Lease* lease = leases_.at(id);
@@ -28,7 +28,7 @@ void Pool::StartJobs() {
 
 void Pool::Tick() {
   const std::lock_guard lock(mutex_);
-  if (InterruptRequested()) {
+  if (IsCancelled()) {
     for (const auto& [id, lease] : leases_) lease->Stop();
     return;
   }
@@ -37,16 +37,25 @@ void Pool::Tick() {
     scheduler_.Promote(lease->id_);
     return true;
   });
-  if (abandoned_) std::ranges::for_each(speculative_, &Lease::Stop);
   for (const Scheduler::Id id : scheduler_.Evict(Now())) leases_.at(id)->Stop();
   StartJobs();
 }
 
-void Pool::AbandonSpeculation() {
-  std::unique_lock lock(mutex_);
-  abandoned_ = true;
-  lock.unlock();
+void Pool::Resize(int cores, std::uint64_t budget_bytes) {
+  const std::lock_guard lock(mutex_);
+  scheduler_.SetCores(cores);
+  scheduler_.SetMemory(budget_bytes, 0);
+}
+
+void Pool::SetCancelled(bool cancelled) {
+  cancelled_ = cancelled;
   Tick();
+}
+
+bool Pool::IsCancelled() const { return cancelled_ || InterruptRequested(); }
+
+void Pool::ThrowIfCancelled() const {
+  if (IsCancelled()) throw Interrupted();
 }
 
 std::vector<pid_t> Pool::Processes() const {
@@ -86,7 +95,7 @@ Lease::Lease(Pool& pool, Demand demand, std::string label, std::function<bool()>
   Demand asked = demand_;
   asked.speculative = is_speculative_();
   std::unique_lock lock(pool_.mutex_);
-  if (InterruptRequested() || (asked.speculative && pool_.abandoned_)) throw Interrupted();
+  pool_.ThrowIfCancelled();
   if (asked.speculative) pool_.speculative_.insert(this);
   id_ = pool_.scheduler_.Submit(std::move(asked), Now());
   pool_.leases_.emplace(id_, this);

@@ -29,8 +29,11 @@ class Pool {
 
   // Call often: notices Ctrl-C and work that is no longer speculative, and starts and stops jobs.
   void Tick();
-  // Ends speculative work, now and from now on.
-  void AbandonSpeculation();
+  void Resize(int cores, std::uint64_t budget_bytes);
+  // While set, as after Ctrl-C, every lease is stopped and no new one is given.
+  void SetCancelled(bool cancelled);
+  bool IsCancelled() const;
+  void ThrowIfCancelled() const;
 
   // The processes that leases have attached.
   std::vector<pid_t> Processes() const;
@@ -53,7 +56,7 @@ class Pool {
   std::map<Scheduler::Id, Lease*> leases_;
   std::map<int, Lease*> lanes_;
   std::set<Lease*> speculative_;
-  bool abandoned_ = false;
+  std::atomic<bool> cancelled_ = false;
 };
 
 // A core and memory in a pool, held for the object's lifetime.

@@ -35,6 +35,7 @@ class Scheduler {
 
   Scheduler(int cores, std::uint64_t budget_bytes) : cores_(cores), budget_(budget_bytes) {}
 
+  void SetCores(int cores) { cores_ = cores; }
   // `overhead_bytes` is in use outside the jobs and counts against the budget.
   void SetMemory(std::uint64_t budget_bytes, std::uint64_t overhead_bytes);
   Id Submit(Demand demand, double now);

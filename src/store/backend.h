@@ -18,10 +18,15 @@ class Backend {
   virtual std::optional<std::string> Get(const std::string& path) = 0;
   virtual bool Has(const std::string& path) = 0;
   virtual void Put(const std::string& path, std::string_view bytes) = 0;
+  // Makes the calls under way give up soon, where it can.
+  virtual void Cancel() {}
 };
 
 // For a folder or a file://, http://, https:// or s3:// address, with credentials from the address
 // or from `env`. Makes no contact. Throws InputError.
 std::shared_ptr<Backend> OpenBackend(std::string_view address, const Environment& env);
+
+// `env` without the variables that name a remote cache or hold its credentials.
+Environment WithoutCredentials(Environment env);
 
 }  // namespace kiln::store

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "store/digest_memo.h"
 #include "store/entry.h"
+#include "store/remote.h"
 #include "store/upkeep.h"
 #include "store/workspace.h"
 
@@ -56,7 +57,9 @@ fs::path SpareWorkspaces() {
 
 struct Store::State {
   State(const fs::path& root, const Options& options)
-      : root(Absolute(root)), limit_bytes(options.size_limit_bytes), memo(this->root / kMemoFile) {}
+      : root(Absolute(root)), limit_bytes(options.size_limit_bytes), memo(this->root / kMemoFile) {
+    if (options.remote) remote.emplace(options.remote, this->root, options.remote_read_only);
+  }
 
   const fs::path root;
   const std::uint64_t limit_bytes;
@@ -67,6 +70,7 @@ struct Store::State {
   std::mutex workspace_mutex;
   std::optional<Workspace> workspace;
   std::optional<Workspace> spare_workspace;
+  std::optional<Remote> remote;
 
   const fs::path& OwnFolder() {
     const std::lock_guard lock(workspace_mutex);
@@ -107,9 +111,10 @@ struct Store::State {
     }
   }
 
-  void WriteLocal(const EntryName& name, std::string_view file) {
-    if (!Publish(root / name.Path(), file)) return;
+  bool WriteLocal(const EntryName& name, std::string_view file) {
+    if (!Publish(root / name.Path(), file)) return false;
     if ((unreported_bytes += DiskBytes(file.size())) > kGrowthBatchBytes) ReportGrowth();
+    return true;
   }
 
   std::optional<std::string> ReadLocal(const EntryName& name) const {
@@ -124,6 +129,29 @@ struct Store::State {
       unlink(path.c_str());
     }
     return content;
+  }
+
+  void Put(const EntryName& name, bool shared, std::string_view content) {
+    if (content.size() > kMaxEntryBytes) return;
+    std::string file = EncodeEntry(name, content);
+    const bool stored = WriteLocal(name, file);
+    if (shared && remote) remote->Send(name, stored ? "" : std::move(file));
+  }
+
+  // What is only here is offered too, so that a warm store fills a new remote cache.
+  std::optional<std::string> GetHere(const EntryName& name, bool shared) {
+    std::optional<std::string> content = ReadLocal(name);
+    if (content && shared && remote) remote->Offer(name);
+    return content;
+  }
+
+  std::optional<std::string> Get(const EntryName& name, bool shared) {
+    std::optional<std::string> content = GetHere(name, shared);
+    if (content || !shared || !remote) return content;
+    std::optional<Remote::Fetched> fetched = remote->Fetch(name);
+    if (!fetched) return std::nullopt;
+    WriteLocal(name, fetched->file);
+    return std::move(fetched->content);
   }
 };
 
@@ -151,6 +179,7 @@ Store::Store(const fs::path& root, const Options& options)
     : state_(std::make_unique<State>(root, options)) {}
 
 Store::~Store() {
+  state_->remote.reset();  // Its uploads read entries that a trim could remove.
   try {
     if (const auto memo = state_->memo.Serialize()) state_->Publish(root() / kMemoFile, *memo);
     state_->ReportGrowth();
@@ -168,22 +197,20 @@ Digest Store::PutBlob(std::string_view bytes) {
 }
 
 void Store::PutBlob(const Digest& digest, std::string_view bytes) {
-  if (bytes.size() > kMaxEntryBytes) return;
   const EntryName name{std::string(kBlobTable), digest};
-  if (!state_->ReadLocal(name)) state_->WriteLocal(name, EncodeEntry(name, bytes));
+  if (!state_->GetHere(name, true)) state_->Put(name, true, bytes);
 }
 
 std::optional<std::string> Store::GetBlob(const Digest& digest) {
-  return state_->ReadLocal({std::string(kBlobTable), digest});
+  return state_->Get({std::string(kBlobTable), digest}, true);
 }
 
 void Store::PutRecord(const Table& table, const Digest& key, std::string_view bytes) {
-  const EntryName name{std::string(table.name), key};
-  state_->WriteLocal(name, EncodeEntry(name, bytes));
+  state_->Put({std::string(table.name), key}, table.shared, bytes);
 }
 
 std::optional<std::string> Store::GetRecord(const Table& table, const Digest& key) {
-  return state_->ReadLocal({std::string(table.name), key});
+  return state_->Get({std::string(table.name), key}, table.shared);
 }
 
 std::optional<Digest> Store::FileDigest(const fs::path& path) { return state_->memo.Get(path); }

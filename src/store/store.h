@@ -39,7 +39,7 @@ std::uint64_t SizeLimit(const Environment& env);
 class Store {
  public:
   explicit Store(const fs::path& root, const Options& options = {});
-  ~Store();
+  ~Store();  // Gives uploads a bounded time to finish.
   const fs::path& root() const;
 
   // Blobs are addressed by their content.
