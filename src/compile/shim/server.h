@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -31,8 +32,7 @@ struct ServerOptions {
 };
 
 struct Report {
-  int calls = 0;      // That went through the engine.
-  int gpu_calls = 0;  // Those of them that were to nvcc or hipcc.
+  std::set<toolchain::CudaArchs> targets;  // Each list that some nvcc call was built for.
   // For Compiler::StillHolds. Absent if some call gave none.
   std::optional<Strings> receipts = Strings();
   std::string failure;  // What the compiler printed for the last call that failed.

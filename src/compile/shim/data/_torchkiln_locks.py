@@ -1,0 +1,59 @@
+"""Keeps torch.utils.cpp_extension.load() from waiting for ever on a killed build's lock file.
+
+Torch's lock is a file that exists. Its owner also keeps it open, and that the kernel does know
+about: it grants a write lease only on a file that no other process has open.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import signal
+import sys
+import time
+from typing import Any
+
+
+def remove_if_stale(path: str) -> bool:
+    """False if it is in use, or if that cannot be told, as on a network file system."""
+    opened = []
+    try:
+        # Those who wait take turns, so that none removes the lock that another has just made.
+        opened.append(os.open(os.path.dirname(path) or ".", os.O_RDONLY))
+        fcntl.flock(opened[0], fcntl.LOCK_EX)
+        opened.append(os.open(path, os.O_RDONLY))
+        # The kernel signals a lease's holder when the file is opened. SIGIO would end us.
+        fcntl.fcntl(opened[1], fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(opened[1], fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        if not os.path.samestat(os.fstat(opened[1]), os.stat(path)):
+            return False
+        # An owner that is done closes the file just before it removes it.
+        time.sleep(0.2)
+        if not os.path.samestat(os.fstat(opened[1]), os.stat(path)):
+            return False
+        os.remove(path)
+        return True
+    except OSError:
+        return False
+    finally:
+        for descriptor in opened:
+            os.close(descriptor)
+
+
+def adjust(cpp_extension: Any) -> None:
+    baton: Any = getattr(cpp_extension, "FileBaton", None)
+    if baton is None:
+        return
+
+    def try_acquire(self: Any) -> bool:
+        """Waits here, so that the build falls to us if its owner dies meanwhile."""
+        path = self.lock_file_path
+        while not baton.try_acquire(self):
+            while not remove_if_stale(path):
+                if not os.path.exists(path):
+                    return False
+                time.sleep(self.wait_seconds)
+            print(f"torchkiln: removed {path}, which a killed build had left", file=sys.stderr)
+        return True
+
+    cpp_extension.FileBaton = type("FileBaton", (baton,), {"try_acquire": try_acquire})
