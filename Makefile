@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build test demo lint clean program venv
+.PHONY: build test corpus demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -24,6 +24,10 @@ test: build
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest tests/e2e
+
+# Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
+corpus: build
+	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
 
 demo: build
 	@$(PYTHON) examples/demo.py

@@ -1,0 +1,88 @@
+#include "project/python/command.h"
+
+#include <fmt/core.h>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/process.h"
+#include "compile/shim/server.h"
+#include "project/python/conventions.h"
+
+namespace kiln::project::python {
+namespace {
+
+namespace shim = compile::shim;
+
+// Unlike a build, a command keeps its own choices wherever they work.
+void UseToolchain(const toolchain::Toolchain& tools, const toolchain::Selection& selection,
+                  shim::ServerOptions& options) {
+  const Environment before = options.env;
+  Environment& env = options.env;
+  tools.Export(env);
+  const auto restore = [&](const char* name) {
+    env.erase(name);
+    if (before.contains(name)) env[name] = before.at(name);
+  };
+  restore("PATH");
+  if (FindProgram("g++", before) == tools.host.cxx || before.contains("CXX")) {
+    restore("CC");
+    restore("CXX");
+  }
+  if (!selection.python.empty()) {
+    env["PATH"] = tools.python.executable.parent_path().string() + ":" + Lookup(env, "PATH");
+  }
+  if (tools.backend != toolchain::Backend::kCpu || !selection.backend.empty()) {
+    ForceBackend(tools.backend, env);
+  }
+  if (tools.archs_requested) options.archs = tools.cuda_archs;
+  options.archs_origin = tools.archs_origin;
+}
+
+// For a CMake project, or an environment that the command is about to create.
+void UseCudaAlone(const Context& context, shim::ServerOptions& options) {
+  const std::optional<toolchain::CudaToolkit> cuda =
+      toolchain::FindCuda(context.store, {}, context.env);
+  const std::string& flag = context.options.toolchain.archs;
+  if (!cuda && !flag.empty()) {
+    throw InputError("--arch is set, but no CUDA toolkit was found", "set CUDA_HOME");
+  }
+  if (!cuda) return;
+  options.env["CUDA_HOME"] = cuda->root;
+  const std::string list = flag.empty() ? Lookup(context.env, "TORCH_CUDA_ARCH_LIST") : flag;
+  if (list.empty()) return;
+  options.archs_origin = flag.empty() ? "TORCH_CUDA_ARCH_LIST" : "--arch";
+  options.archs = toolchain::CheckArchs(toolchain::ParseCudaArchs(list, options.archs_origin),
+                                        *cuda, options.archs_origin);
+  options.env["TORCH_CUDA_ARCH_LIST"] = Join(toolchain::ArchTexts(options.archs), ";");
+}
+
+shim::ServerOptions OptionsForCommand(const Context& context) {
+  const toolchain::Selection& selection = context.options.toolchain;
+  shim::ServerOptions options{.env = context.env};
+  try {
+    const toolchain::Toolchain tools = toolchain::Discover(context.store, selection, context.env);
+    UseToolchain(tools, selection, options);
+    if (tools.backend != toolchain::Backend::kCpu || !selection.backend.empty()) return options;
+  } catch (const InputError& error) {
+    if (!selection.python.empty() || !selection.backend.empty()) throw;
+    log::Detail(fmt::format("not setting up for Torch: {}", error.what()));
+  }
+  UseCudaAlone(context, options);
+  return options;
+}
+
+}  // namespace
+
+int RunWithShims(const Context& context, const Strings& argv) {
+  shim::Server server(context.engine, context.compiler, OptionsForCommand(context));
+  if (!FindProgram(argv.at(0), server.env())) {
+    throw InputError(fmt::format("'{}' is not a program that can be run", argv[0]),
+                     "give its path, or put its folder on PATH");
+  }
+  const ProcessResult result = RunProcess(server.Prepare({.argv = argv, .foreground = true}));
+  const shim::Report report = server.Finish();
+  if (!result.ok() && !report.advice.empty()) log::Note(report.advice);
+  return result.status;
+}
+
+}  // namespace kiln::project::python

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/environment.h"
+#include "toolchain/toolchain.h"
+
+// What build scripts of Torch extensions commonly do, and the answers to it.
+namespace kiln::project::python {
+
+// Sets the variables by which scripts are told to build for a backend whatever GPU they see. Those
+// that the user has set stay.
+void ForceBackend(toolchain::Backend backend, Environment& env);
+
+// The variables NAME_FORCE_BUILD that a setup.py reads. Unless they are "TRUE" such a script tries
+// to download a ready wheel in place of building one.
+Strings ForceBuildVariables(std::string_view setup_script);
+
+// The cure for a well-known failure in a build script's output, or "".
+std::string AdviceForScript(std::string_view log, bool confined, bool network);
+
+}  // namespace kiln::project::python

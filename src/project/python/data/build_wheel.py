@@ -1,0 +1,119 @@
+"""Calls a PEP 517 backend in the current folder: build_wheel.py REPLY_FILE < request.
+
+The reply is JSON. It has "wheel", a file beside it, or "missing", requirements to install before
+the next try; and "notes" for the user.
+
+pip runs a setup.py two or three times, and each run imports Torch. Here it runs once.
+"""
+
+from __future__ import annotations
+
+import atexit
+import configparser
+import functools
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any, NoReturn
+
+from kiln_requirements import installed, unmet
+
+sys.path.pop(0)  # The project must not see this folder.
+REPLY_FILE = sys.argv.pop()
+REQUEST = json.load(sys.stdin)
+NOTES: list[str] = []
+REPLIED = 3  # The status of a forked process that has answered for us.
+
+
+def leave(status: int) -> NoReturn:
+    """Skips taking the interpreter apart, which is slow once Torch is loaded."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def reply(status: int = 0, **fields: Any) -> NoReturn:
+    with open(REPLY_FILE, "w") as file:
+        json.dump({"notes": NOTES, **fields}, file)
+    leave(status)
+
+
+def require(texts: list[str], status: int = 0) -> None:
+    missing = unmet(texts, NOTES) if REQUEST["check_requirements"] else []
+    if missing:
+        reply(status, missing=missing)
+
+
+def load_backend() -> Any:
+    sys.path[:0] = [os.path.abspath(folder) for folder in REQUEST["backend_path"]]
+    module, _, attributes = REQUEST["backend"].partition(":")
+    names = filter(None, attributes.split("."))
+    return functools.reduce(getattr, names, importlib.import_module(module))
+
+
+def requirement_lines(value: Any) -> list[str]:
+    lines = value.splitlines() if isinstance(value, str) else map(str, value or [])
+    return [text for text in (line.partition("#")[0].strip() for line in lines) if text]
+
+
+def require_for_setuptools() -> None:
+    """Learns setup_requires when the one run of setup.py gets to setup()."""
+    config = configparser.ConfigParser(interpolation=None, strict=False)
+    config.read("setup.cfg", encoding="utf-8-sig")
+    texts = requirement_lines(config.get("options", "setup_requires", fallback=""))
+    if len(texts) == 1 and "==" not in texts[0].partition(";")[2]:
+        texts = [text for text in texts[0].split(";") if text.strip()]
+    found = installed("setuptools")
+    if found and tuple(int(part) for part in found.version.split(".")[:2]) < (70, 1):
+        texts.append("wheel")  # Where bdist_wheel used to live.
+    require(texts)
+    setuptools: Any = importlib.import_module("setuptools")
+    setup = setuptools.setup
+
+    def require_and_set_up(**attributes: Any) -> Any:
+        require(requirement_lines(attributes.get("setup_requires")))
+        return setup(**attributes)
+
+    setuptools.setup = require_and_set_up
+
+
+def leave_wheel_uncompressed() -> None:
+    """torchkiln writes the wheel again anyway, and compresses it faster and on every core."""
+    config = os.path.join(os.path.dirname(REPLY_FILE), "setuptools.cfg")
+    with open(config, "w") as file:
+        file.write("[bdist_wheel]\ncompression = stored\n")
+    os.environ.setdefault("DIST_EXTRA_CONFIG", config)
+
+
+def require_for_other_backend(settings: Any) -> None:
+    """Asks in a forked process, since each hook may count on a fresh one."""
+    pid = os.fork()
+    if pid == 0:
+        try:
+            hook = getattr(load_backend(), "get_requires_for_build_wheel", None)
+            require(REQUEST["requires"] + list(hook(settings) if hook else []), REPLIED)
+        except BaseException:
+            traceback.print_exc()
+            leave(1)
+        leave(0)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if status != 0:
+        leave(0 if status == REPLIED else 1)
+
+
+def main() -> None:
+    settings = REQUEST["config_settings"] or None
+    require(REQUEST["requires"])
+    if REQUEST["backend"].startswith("setuptools.build_meta"):
+        require_for_setuptools()
+        leave_wheel_uncompressed()
+    elif REQUEST["check_requirements"]:
+        require_for_other_backend(settings)
+    wheel = load_backend().build_wheel(os.path.dirname(REPLY_FILE), settings)
+    atexit._run_exitfuncs()
+    reply(wheel=wheel)
+
+
+main()

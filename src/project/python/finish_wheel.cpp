@@ -1,0 +1,46 @@
+#include "project/python/finish_wheel.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "base/version.h"
+
+namespace kiln::project::python {
+
+void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python) {
+  bool native = false;
+  bool for_one_python = false;
+  for (const std::string& file : wheel.Files()) {
+    if (wheel.Peek(file, 4) != "\177ELF") continue;
+    native = true;
+    for_one_python = for_one_python || file.ends_with(python.extension_suffix);
+  }
+  const std::string claimed = wheel.name().FileName();
+  if (native && wheel.name().platform_tag == "any") wheel.Retag("", "", python.platform_tag);
+  if (for_one_python) wheel.Retag(python.python_tag, python.abi_tag, "");
+  if (wheel.name().FileName() != claimed) {
+    log::Note(fmt::format("{} promises more than its native code allows, so it is named {}",
+                          claimed, wheel.name().FileName()));
+  }
+}
+
+void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
+                     const Strings& gpu_archs) {
+  nlohmann::json record = {{"format", 1},
+                           {"torchkiln", ProgramVersion()},
+                           {"backend", toolchain::BackendName(tools.backend)},
+                           {"python", tools.python.version.Text()},
+                           {"compiler", tools.host.Text()},
+                           {"gpu_archs", gpu_archs}};
+  if (tools.python.torch) {
+    record["torch"] = tools.python.torch->full_version;
+    record["cxx11_abi"] = tools.python.torch->cxx11_abi;
+  }
+  if (tools.cuda) record["cuda"] = tools.cuda->version.Text();
+  if (tools.rocm) record["rocm"] = tools.rocm->version.Text();
+  wheel.AddMetadataFile("torchkiln.json", record.dump(2) + "\n");
+}
+
+}  // namespace kiln::project::python

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "package/wheel.h"
+#include "toolchain/toolchain.h"
+
+namespace kiln::project::python {
+
+// Narrows tags that promise more than the native files in the wheel can keep, as when a script
+// copies a library into a "pure" wheel.
+void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python);
+
+// Adds torchkiln.json to the .dist-info folder, since no wheel tag can say which Torch it needs:
+//
+//   {"format": 1, "backend": "cuda", "torch": "2.11.0+cu130", "cxx11_abi": true, "cuda": "13.0.88",
+//    "gpu_archs": ["9.0"], "python": "3.11.7", "compiler": "g++ 12.2.0", "torchkiln": "0.1.0"}
+//
+// "torch", "cxx11_abi", "cuda" and "rocm" are there only where they apply.
+void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
+                     const Strings& gpu_archs);
+
+}  // namespace kiln::project::python

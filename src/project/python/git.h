@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/environment.h"
+#include "base/files.h"
+
+namespace kiln::project::python {
+
+struct GitSource {
+  std::string url;
+  std::string revision;  // A branch, a tag or a commit; empty for the default branch.
+
+  // As pip spells it, git+URL@REVISION, or a bare URL that is not an archive's.
+  static std::optional<GitSource> Parse(std::string text);
+};
+
+// The commit that the revision names now. Asks the server, unless it already is a commit, which
+// may be a short one. Throws InputError.
+std::string ResolveCommit(const GitSource& source, const Environment& env);
+// Clones that commit with its submodules. The clone keeps no password. Throws InputError.
+void CheckOut(const GitSource& source, const std::string& commit, const fs::path& destination,
+              const Environment& env);
+
+// `url` without a user name and password, fit to show.
+std::string WithoutCredentials(const std::string& url);
+
+}  // namespace kiln::project::python

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/process.h"
+#include "project/front_end.h"
+#include "toolchain/python.h"
+
+namespace kiln::project::python {
+
+// The [build-system] of a pyproject.toml, or what PEP 517 assumes without one.
+struct BuildSystem {
+  Strings requirements = {"setuptools>=40.8.0"};
+  std::string backend = "setuptools.build_meta:__legacy__";
+  Strings backend_path;
+
+  // Throws InputError, which calls the project `shown`, if there is none or it is malformed.
+  static BuildSystem Read(const fs::path& project, const std::string& shown);
+};
+
+struct WheelJob {
+  fs::path project;  // A copy, which the backend may write to.
+  BuildSystem system;
+  Strings config_settings;  // NAME=VALUE
+  Environment env;
+  fs::path results;  // A folder that the backend may write to.
+  fs::path support;  // One that it may only read: for our scripts and its build requirements.
+  // Puts the shims' confinement around a command.
+  std::function<Command(Command)> prepare;
+};
+
+struct WheelResult {
+  fs::path wheel;  // Empty if the backend failed.
+  std::string log;
+};
+
+// Calls the backend in the target's Python, so always against the target's Torch. Requirements
+// that the target lacks are installed under `support` first. As a rule it takes one process, and
+// so one import of Torch.
+WheelResult BuildWheel(const Context& context, const toolchain::Python& python,
+                       const WheelJob& job);
+
+}  // namespace kiln::project::python
