@@ -33,6 +33,11 @@ SIDE_EFFECTS = (
 )
 
 
+def imported_cpp_extension() -> Any:
+    """None if the script does not use it."""
+    return sys.modules.get("torch.utils.cpp_extension")
+
+
 class Rehearsal:
     """Lives in the forked process only, and so never undoes what it patches."""
 
@@ -44,7 +49,7 @@ class Rehearsal:
         compiler.spawn = compiler.call = lambda argv, **_: self.announce(argv, os.getcwd())
         compiler.mkpath = lambda *_, **__: None
         compiler.link = self.skip_the_rest
-        self.torch: Any = sys.modules.get("torch.utils.cpp_extension")
+        self.torch = imported_cpp_extension()
         if self.torch is not None:
             self.write_and_run_ninja = self.torch._write_ninja_file_and_compile_objects
             self.torch._write_ninja_file_and_compile_objects = self.announce_ninja_build
@@ -92,7 +97,7 @@ class Rehearsal:
 
 def default_arch_list(command: Any) -> str:
     """What Torch makes of this machine's GPUs, which a forked process may not ask about."""
-    torch: Any = sys.modules.get("torch.utils.cpp_extension")
+    torch = imported_cpp_extension()
     sources = [str(source) for extension in command.extensions for source in extension.sources]
     if torch is None or not any(source.endswith(".cu") for source in sources):
         return ""
