@@ -240,8 +240,9 @@ fs::path Wheel::Write(const fs::path& folder, std::int64_t unix_time) const {
   Strings files = Files();
   // Signatures of the old RECORD would no longer hold.
   for (const char* ending : {"", ".jws", ".p7s"}) std::erase(files, record + ending);
-  std::ranges::stable_partition(
-      files, [&](const std::string& file) { return !file.starts_with(dist_info_ + "/"); });
+  std::stable_partition(files.begin(), files.end(), [&](const std::string& file) {
+    return !file.starts_with(dist_info_ + "/");
+  });
 
   std::vector<PackedEntry> packed(files.size());
   std::vector<RecordRow> rows(files.size());

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "audit/libraries.h"
+#include "base/files.h"
+#include "base/mapped_file.h"
+#include "binary/elf.h"
+#include "binary/macho.h"
+
+namespace kiln::audit {
+
+// A parsed ELF or Mach-O file, or a bare fat binary.
+class NativeFile {
+ public:
+  // Throws FormatError.
+  NativeFile(std::string name, fs::path path, MappedFile content);
+  // Needs only the first 8 bytes.
+  static bool Recognises(std::string_view bytes);
+
+  std::string name;  // For findings: relative to what is audited.
+  fs::path path;     // Where it is, or would be once its wheel is installed.
+  MappedFile content;
+  std::optional<binary::ElfFile> elf;
+  std::optional<binary::DynamicInfo> dynamic;  // Set whenever `elf` is.
+  std::vector<binary::MachO> macho;
+
+  std::string FileName() const { return path.filename(); }
+  bool IsLinkedElf() const { return dynamic && !dynamic->entries.empty(); }
+  bool IsProgram() const;
+  // Whether `import` can load it: it has the entry point that its name calls for.
+  bool IsPythonModule() const;
+  bool Needs(LibraryKind kind) const;
+  std::vector<std::string_view> Needed() const;
+  // The entries of its RUNPATH or else RPATH, as they are written.
+  Strings SearchPath() const;
+  std::vector<binary::Symbol> Undefined() const;  // For Mach-O only the names are set.
+};
+
+}  // namespace kiln::audit

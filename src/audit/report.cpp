@@ -1,0 +1,44 @@
+#include "audit/report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kiln::audit {
+
+std::string_view SeverityName(Severity severity) {
+  if (severity == Severity::kError) return "error";
+  return severity == Severity::kWarning ? "warning" : "note";
+}
+
+int Count(const Findings& findings, Severity severity) {
+  return static_cast<int>(std::ranges::count(findings, severity, &Finding::severity));
+}
+
+void SortFindings(Findings& findings) {
+  std::stable_sort(findings.begin(), findings.end(), [](const Finding& a, const Finding& b) {
+    return a.severity != b.severity ? a.severity > b.severity : a.file < b.file;
+  });
+}
+
+std::string FormatFinding(const Finding& finding) {
+  std::string text =
+      fmt::format("{}[{}] {}: {}\n  hint: {}\n", SeverityName(finding.severity), finding.code,
+                  finding.file, ReplaceAll(finding.message, "\n", "\n    "), finding.hint);
+  // Names come from the audited files, and must not be able to drive a terminal.
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; }, '?');
+  return text;
+}
+
+std::string ListSome(const Strings& items, std::size_t most) {
+  if (items.size() <= most) return Join(items, ", ");
+  return fmt::format("{} and {} more", Join({items.begin(), items.begin() + most}, ", "),
+                     items.size() - most);
+}
+
+std::string Counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace kiln::audit
