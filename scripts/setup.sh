@@ -18,7 +18,7 @@ build libarchive-dev
 build libbz2-dev
 build libcli11-dev
 build libcurl4-openssl-dev
-build libelf-dev
+build libdeflate-dev
 build libfmt-dev
 build libgmock-dev
 build libgtest-dev

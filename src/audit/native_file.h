@@ -8,6 +8,7 @@
 #include "audit/libraries.h"
 #include "base/files.h"
 #include "base/mapped_file.h"
+#include "base/text.h"
 #include "binary/elf.h"
 #include "binary/macho.h"
 
