@@ -145,7 +145,9 @@ Command Confine(Command command, const Confinement& confinement) {
     if (!name.empty()) argv.insert(argv.end(), {"--setenv", name, value});
   }
   if (!command.cwd.empty()) argv.insert(argv.end(), {"--chdir", Absolute(command.cwd)});
-  argv.emplace_back("--");
+  // bubblewrap does not wait for its own init process, which loses the command's CPU time and
+  // leaves a zombie. A shell takes that place; the command itself would ignore signals there.
+  argv.insert(argv.end(), {"--as-pid-1", "--", "/bin/sh", "-c", R"((exec "$@"); exit $?)", "sh"});
   argv.insert(argv.end(), command.argv.begin(), command.argv.end());
   command.argv = std::move(argv);
   command.env = Environment();

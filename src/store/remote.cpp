@@ -186,8 +186,8 @@ struct Remote::State : std::enable_shared_from_this<State> {
     const bool overwrite = damaged.contains(path);
     lock.unlock();
     std::error_code error;
-    const bool large_blob = name.is_blob() && fs::file_size(root / path, error) > kWorthAskingBytes;
-    const bool ask = !overwrite && (!is_new || large_blob);
+    const std::uint64_t size = given.empty() ? fs::file_size(root / path, error) : given.size();
+    const bool ask = !overwrite && (!is_new || (name.is_blob() && size > kWorthAskingBytes));
     if (!ask || !WithRetry([&] { return backend->Has(path); })) {
       const std::optional<std::string> file = given.empty() ? TryReadFile(root / path) : given;
       if (file) WithRetry([&] { backend->Put(path, *file); });

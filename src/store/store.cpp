@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <mutex>
@@ -90,8 +91,12 @@ struct Store::State {
     try {
       partial = OwnFolder() / fmt::format("partial-{}", ++partial_count);
       WriteFile(partial, bytes);
+      // On ext4 a rename over a file waits for the disk, which a cache has no need of.
+      if (renameat2(AT_FDCWD, partial.c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) {
+        RemoveTree(partial);
+        return true;
+      }
       if (rename(partial.c_str(), path.c_str()) == 0) return true;
-      if (errno == EISDIR) RemoveTree(path);
       MakeDirectories(path.parent_path());
       if (rename(partial.c_str(), path.c_str()) == 0) return true;
       ThrowSystemError("cannot write " + path.string());

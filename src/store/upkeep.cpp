@@ -1,10 +1,12 @@
 #include "store/upkeep.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <ctime>
 #include <optional>
@@ -99,7 +101,11 @@ std::optional<std::uint64_t> ReadTotal(const fs::path& root) {
 }
 
 void WriteTotal(const fs::path& root, std::uint64_t total) {
-  WriteFile(root / "size-1", std::to_string(total) + "\n");
+  // In place and at a fixed width: truncating would wait for the disk.
+  const Fd fd(open((root / "size-1").c_str(), O_WRONLY | O_CLOEXEC));
+  if (!fd || !WriteAll(fd.get(), fmt::format("{:020}\n", total))) {
+    ThrowSystemError("cannot write " + (root / "size-1").string());
+  }
 }
 
 }  // namespace
