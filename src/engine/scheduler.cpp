@@ -140,8 +140,8 @@ std::vector<Scheduler::Id> Scheduler::Evict(double now) {
     used += job.used;
     if (job.demand.stoppable) candidates.push_back(id);
   }
-  std::ranges::stable_partition(candidates,
-                                [&](Id id) { return !jobs_.at(id).demand.speculative; });
+  std::stable_partition(candidates.begin(), candidates.end(),
+                        [&](Id id) { return !jobs_.at(id).demand.speculative; });
   std::vector<Id> stopped;
   while (!candidates.empty()) {
     Job& job = jobs_.at(candidates.back());

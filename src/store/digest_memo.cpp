@@ -118,7 +118,8 @@ std::optional<std::string> DigestMemo::Serialize() {
 
   rows.insert(rows.end(), others.begin(), others.end());
   std::ranges::stable_sort(rows, {}, &Row::identity);
-  rows.erase(std::ranges::unique(rows, {}, &Row::identity).begin(), rows.end());
+  const auto same_file = [](const Row& a, const Row& b) { return a.identity == b.identity; };
+  rows.erase(std::unique(rows.begin(), rows.end(), same_file), rows.end());
   if (rows.size() > kMaxMemoRows) {
     std::ranges::nth_element(rows, rows.begin() + kMaxMemoRows, std::greater(), &Row::generation);
     rows.resize(kMaxMemoRows);
