@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+
+#include "compile/job.h"
+
+namespace kiln::compile {
+
+// One source taken through all its stages, pruned or not.
+struct Attempt {
+  int status = 0;
+  std::string diagnostics;
+  std::string object;
+  std::string failed_stage;
+  bool pruned = false;
+  std::set<std::string> dropped_bodies;
+  std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
+};
+
+// False under --no-prune, and under options that put unused declarations into the object or keep
+// the guards from reading it.
+bool MayPrune(const Job& job, const Arguments& options);
+
+// Turns the first attempt into a result. If it was pruned and then failed a stage or a guard, the
+// source is redone with `unpruned`; under --verify it is in any case, and the two are compared.
+Result Settle(Job& job, Attempt first, const std::function<Attempt()>& unpruned);
+
+}  // namespace kiln::compile

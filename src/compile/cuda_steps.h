@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "compile/job.h"
+#include "compile/nvcc_plan.h"
+
+// What each stage of nvcc's plan is as a step of the engine.
+namespace kiln::compile {
+
+// A stage that runs the host compiler.
+struct HostCommand {
+  const HostTool& tool;
+  Arguments options;
+  std::string language;
+};
+
+HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage);
+
+// The closed step for cudafe++, cicc, ptxas or fatbinary.
+engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
+                      const engine::Files& inputs, bool pruned);
+
+// What a stage calls one of the plan's files. nvcc's names depend on how many architectures there
+// are, which must not keep the steps of one from being reused.
+std::string LocalName(const Stage& stage, const std::string& name);
+
+std::string KindOf(const Stage& stage);
+double PredictSeconds(Job& job, const Stage& stage);
+
+}  // namespace kiln::compile

@@ -1,0 +1,96 @@
+#include "compile/guards.h"
+
+#include <cctype>
+
+#include "base/text.h"
+#include "binary/demangle.h"
+#include "binary/elf.h"
+
+namespace kiln::compile {
+namespace {
+
+constexpr auto kNone = std::string_view::npos;
+constexpr std::string_view kTrap = "__kiln_missing_kernel";
+
+Strings UndefinedSymbols(std::string_view object) {
+  Strings names;
+  for (const binary::Symbol& symbol : binary::ElfFile(object, "an object").Symbols()) {
+    if (!symbol.defined && !symbol.name.empty()) names.emplace_back(symbol.name);
+  }
+  return names;
+}
+
+// "a::b::f" gives "b::f", and "f" gives "::f". Of an operator only the word is kept.
+std::string ScopeAndName(std::string name) {
+  if (const std::size_t at = ("::" + name + " ").find("::operator"); at != kNone) {
+    const char next = (name + " ")[at + 8];
+    if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') name.resize(at + 8);
+  }
+  const std::size_t last = name.rfind("::");
+  if (last == kNone || last == 0) return "::" + name;
+  const std::size_t previous = name.rfind("::", last - 1);
+  return previous == kNone ? name : name.substr(previous + 2);
+}
+
+// The NAME in each __cudaRegisterEntry(handle, function, NAME, (-1)).
+Strings RegisteredKernels(std::string_view stub) {
+  Strings names;
+  for (std::size_t at = 0; (at = stub.find("__cudaRegisterEntry(", at)) != kNone; ++at) {
+    const std::string_view call = stub.substr(at, stub.find(';', at) - at);
+    const std::string_view head = call.substr(0, call.rfind(','));
+    names.emplace_back(Trim(head.substr(head.rfind(',') + 1)));
+  }
+  return names;
+}
+
+std::set<std::string_view> Entries(std::string_view ptx) {
+  constexpr std::string_view kEntry = ".entry ";
+  std::set<std::string_view> names;
+  for (std::size_t at = 0; (at = ptx.find(kEntry, at)) != kNone;) {
+    at += kEntry.size();
+    names.insert(ptx.substr(at, ptx.find_first_of("( \n", at) - at));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies) {
+  for (const std::string& symbol : UndefinedSymbols(object)) {
+    const std::string demangled = binary::Demangle(symbol);
+    if (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled)))) {
+      return "it needs the body of " + demangled;
+    }
+  }
+  return "";
+}
+
+std::optional<std::string> TrapMissingKernels(std::string_view host_source) {
+  constexpr std::string_view kStandIn = "{ ::cudaLaunchKernel(0, 0, 0, 0, 0, 0);}";
+  if (!Contains(host_source, kStandIn)) {
+    const bool has_definition = Contains(host_source, "{__wrapper__device_stub_");
+    return has_definition ? std::nullopt : std::optional(std::string(host_source));
+  }
+  const std::string name(kTrap);
+  return ReplaceAll(host_source, kStandIn,
+                    "{ extern void " + name + "() __asm__(\"" + name + "\"); " + name + "(); }");
+}
+
+std::string FindMissingKernel(std::string_view object, std::string_view stub,
+                              const std::vector<std::string_view>& ptx) {
+  for (const std::string& symbol : UndefinedSymbols(object)) {
+    if (symbol == kTrap || Contains(symbol, "__device_stub__")) {
+      return "its host code launches a kernel that the GPU code lacks";
+    }
+  }
+  const Strings kernels = RegisteredKernels(stub);
+  for (const std::string_view code : ptx) {
+    const std::set<std::string_view> entries = Entries(code);
+    for (const std::string& kernel : kernels) {
+      if (!entries.contains(kernel)) return "an architecture lacks " + binary::Demangle(kernel);
+    }
+  }
+  return "";
+}
+
+}  // namespace kiln::compile

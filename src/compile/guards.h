@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The two checks that every pruned source passes. Each Find function returns what is wrong, or "".
+namespace kiln::compile {
+
+// A shared library links with a function undefined, and fails only when it is loaded.
+std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies);
+
+// cudafe++ gives each kernel template a host stand-in that launches nothing, and cicc specialises
+// it for each kernel that it compiled. This makes the stand-in call an undefined function, so an
+// object that falls through to it shows so, and any other is unchanged. Returns nothing if the
+// stand-ins do not look as expected.
+std::optional<std::string> TrapMissingKernels(std::string_view host_source);
+
+// `stub` is cicc's host stub; `ptx` is each architecture's code.
+std::string FindMissingKernel(std::string_view object, std::string_view stub,
+                              const std::vector<std::string_view>& ptx);
+
+}  // namespace kiln::compile

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compile/arguments.h"
+#include "compile/depfile.h"
+#include "compile/request.h"
+
+namespace kiln::compile {
+
+enum class Action {
+  kCompileHost,  // One C or C++ source to an object.
+  kCompileCuda,  // The same through nvcc, which may also be given a C or C++ source.
+  kLinkShared,
+  kOther,  // Runs as it is, and that is no fallback.
+};
+
+// What a compiler command asks for.
+struct Invocation {
+  Action action = Action::kOther;
+  // Without the output, the dependency options and, for a compile, the source, -c and -x.
+  Arguments options;
+  std::string source;    // As spelled.
+  std::string language;  // "c", "c++" or "cu".
+  std::string output;    // As spelled, or the compiler's default.
+  std::optional<DepfileRequest> depfile;
+};
+
+// Throws Unsupported for a compile that cannot be split or cached faithfully.
+Invocation Interpret(const Request& request);
+
+// The first source that a command names, else its output, else its program.
+std::string NameOfCommand(const Request& request);
+
+// Throws Unsupported if a host compiler option reads or writes files that we would not know of.
+void CheckHostOptions(const Arguments& options);
+
+}  // namespace kiln::compile

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+#include <string_view>
+
+// Removes from preprocessed C++ the library declarations that the rest of it cannot reach.
+// docs/pruning.md gives the rules and why each is safe.
+namespace kiln::prune {
+
+// Whose a file is.
+enum class Zone {
+  kKept,      // The user's, or a library that we do not know: all of it stays.
+  kLibrary,   // Torch and NVIDIA's libraries.
+  kStandard,  // The standard library, whose templates register nothing when instantiated.
+};
+
+enum class Pass {
+  kHost,    // The text becomes host code: for a C++ compiler or cudafe++.
+  kDevice,  // For cicc, which needs host functions only to find the kernels that they launch.
+};
+
+struct Pruned {
+  std::string text;
+  // Functions whose definitions are gone, as "innermost scope::name". An object that leaves one of
+  // them undefined was pruned wrongly.
+  std::set<std::string> dropped_bodies;
+  bool changed = false;
+};
+
+using ZoneOfFile = std::function<Zone(std::string_view file)>;
+
+// Every token that stays keeps its file, line and column. Text whose brackets do not match comes
+// back unchanged, for the compiler to report.
+Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of);
+
+}  // namespace kiln::prune
