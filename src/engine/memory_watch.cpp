@@ -78,7 +78,7 @@ double MemoryWatch::Sample(Pool& pool) {
   }
   // A process touches new pages at up to about 4 GB/s; look again when half the room could be gone.
   const double safe = static_cast<double>(room) / (8e9 * static_cast<double>(steps.size() + 1));
-  return std::clamp(std::max(safe, 10 * (cpu_for_steps - cpu_at_start)), 0.005, 0.05);
+  return std::clamp(std::max(safe, 10 * (cpu_for_steps - cpu_at_start)), 0.005, 0.1);
 }
 
 }  // namespace kiln::engine

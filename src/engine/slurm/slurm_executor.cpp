@@ -109,7 +109,7 @@ class SlurmExecutor : public Executor {
   Strings SrunCommand(const Node& node, const Demand& demand, const fs::path& folder) const {
     Strings argv = {"srun", "--jobid=" + allocation_.job_id(), "--nodelist=" + node.name,
                     "--job-name=" + demand.kind};
-    argv.insert(argv.end(), {"--nodes=1", "--ntasks=1", "--overlap", "--whole", "--cpu-bind=none",
+    argv.insert(argv.end(), {"--nodes=1", "--ntasks=1", "--overlap", "--whole", 
                              "--gres=none", "--mpi=none", "--chdir=/", "--input=none", "--quiet"});
     if (node.memory_is_allotted) {
       // Slurm kills at this figure, so it leaves room for a prediction that is somewhat low.
