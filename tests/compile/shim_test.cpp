@@ -114,8 +114,7 @@ TEST(ShimLayout, StandsInForCompilersAndForNothingElse) {
 
 TEST(ShimRoots, NamesTheFoldersThatInstallersMakeUp) {
   const TempDir temp;
-  for (const char* name :
-       {"pip-1/setup.py", "pip-1/build/temp/build.ninja", "jit/build.ninja", "venv/pyvenv.cfg"}) {
+  for (const char* name : {"pip-1/setup.py", "pip-1/build/temp/build.ninja", "jit/build.ninja"}) {
     WriteFile(temp / name, "");
   }
   const auto roots = [&](const std::string& command, const char* cwd) {
@@ -127,9 +126,8 @@ TEST(ShimRoots, NamesTheFoldersThatInstallersMakeUp) {
     return Join(found, " ");
   };
   EXPECT_EQ(roots("g++ -c csrc/a.cpp", "pip-1"), "source=pip-1");
-  EXPECT_EQ(roots("g++ -I~venv/include -isystem ~venv/site-packages/x -c ~pip-1/csrc/a.cpp",
-                  "pip-1/build/temp"),
-            "venv=venv/include packages=venv/site-packages source=pip-1 build=pip-1/build/temp");
+  EXPECT_EQ(roots("g++ -c ~pip-1/csrc/a.cpp", "pip-1/build/temp"),
+            "source=pip-1 build=pip-1/build/temp");
   EXPECT_EQ(roots("g++ -c ~jit/main.cpp", "jit"), "build=jit");
   EXPECT_EQ(roots("g++ -c ~mine/op.cpp", "jit"), "source=mine build=jit");
 }

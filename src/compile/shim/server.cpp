@@ -55,7 +55,7 @@ struct Server::State {
         layout(engine.store().root(), options.env),
         socket_folder(PlainTemporaryFolder()),
         listener(Listen(socket_folder / "socket")),
-        ahead(OpenJobCount(engine), [this](const Request& request) { Compile(request); }) {}
+        ahead(2 * OpenJobCount(engine), [this](const Request& request) { Compile(request); }) {}
 
   void AcceptCalls() {
     while (!finishing) {
