@@ -1,4 +1,5 @@
 #include "cli/cache.h"
+#include "cli/run.h"
 #include "cli/subcommand.h"
 #include "cli/worker.h"
 
@@ -6,6 +7,7 @@ namespace kiln::cli {
 
 std::vector<Subcommand> AllCommands() {
   std::vector<Subcommand> commands;
+  commands.push_back(RunCommand());
   commands.push_back(CacheCommand());
   commands.push_back(WorkerCommand());
   return commands;

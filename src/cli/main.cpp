@@ -2,6 +2,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "cli/subcommand.h"
+#include "compile/shim/client.h"
 
 namespace {
 
@@ -15,6 +16,8 @@ int Report(int status, std::string_view message, std::string_view hint) {
 
 int main(int argc, char** argv) {
   try {
+    // Before the handlers: a signal must end a shim as it would a compiler.
+    if (const auto status = kiln::compile::shim::RunIfShim(argc, argv)) return *status;
     kiln::InstallInterruptHandlers();
     return kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);
   } catch (const kiln::Interrupted&) {

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "project/python/python.h"
 
 namespace kiln::project {
 namespace {
@@ -53,7 +54,7 @@ FrontEnd FrontEndFor(SourceKind kind) {
   switch (kind) {
     case SourceKind::kHub: break;
 
-    case SourceKind::kPython: break;
+    case SourceKind::kPython: return {python::Build, python::Plan};
 
     case SourceKind::kRecipe: break;
   }
