@@ -2,27 +2,54 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
 #include "cli/options.h"
-#include "project/front_end.h"
+#include "project/matrix.h"
 
 namespace kiln::cli {
 namespace {
 
-void PrintBuilt(const project::BuildResult& result, const engine::Totals& totals, bool json) {
-  const Strings outputs(result.outputs.begin(), result.outputs.end());
-  if (!json) {
-    for (const std::string& output : outputs) fmt::print("{}\n", output);
-    return;
+using project::MatrixCell;
+
+const char* StatusName(MatrixCell::Status status) {
+  if (status == MatrixCell::Status::kBuilt) return "built";
+  return status == MatrixCell::Status::kSkipped ? "skipped" : "failed";
+}
+
+std::string FileNames(const std::vector<fs::path>& paths) {
+  Strings names;
+  for (const fs::path& path : paths) names.push_back(path.filename());
+  return Join(names, ", ");
+}
+
+void PrintBuiltAsJson(const std::vector<fs::path>& outputs, const std::vector<MatrixCell>& cells,
+                      const engine::Totals& totals) {
+  nlohmann::json json = {
+      {"outputs", Strings(outputs.begin(), outputs.end())},
+      {"steps", {{"run", totals.run}, {"cached", totals.cached}, {"fallback", totals.fallback}}},
+      {"peak_memory_bytes", totals.peak_memory_bytes}};
+  for (const MatrixCell& cell : cells) {
+    json["variants"].push_back({{"label", cell.label},
+                                {"status", StatusName(cell.status)},
+                                {"reason", cell.reason},
+                                {"python", cell.python},
+                                {"outputs", Strings(cell.outputs.begin(), cell.outputs.end())}});
   }
-  PrintJson(
-      {{"outputs", outputs},
-       {"steps", {{"run", totals.run}, {"cached", totals.cached}, {"fallback", totals.fallback}}},
-       {"peak_memory_bytes", totals.peak_memory_bytes}});
+  PrintJson(json);
+}
+
+void PrintMatrixTable(const std::vector<MatrixCell>& cells) {
+  std::size_t width = 0;
+  for (const MatrixCell& cell : cells) width = std::max(width, cell.label.size());
+  for (const MatrixCell& cell : cells) {
+    log::Info(fmt::format("  {:<{}}  {:<7}  {}", cell.label, width, StatusName(cell.status),
+                          cell.reason + FileNames(cell.outputs)));
+  }
 }
 
 int RunBuild(ProjectFlags& flags) {
@@ -30,16 +57,38 @@ int RunBuild(ProjectFlags& flags) {
   flags.Resolve();
   Session session(flags.common.session, flags.common.env);
   compile::Compiler compiler(session.engine(), flags.options.compile);
-  const project::BuildResult result = project::FrontEndFor(kind).build(
-      {flags.options, flags.common.env, session.store(), session.engine(), compiler});
+  const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
+                                 compiler};
+  const project::FrontEnd front_end = project::FrontEndFor(kind);
+
+  std::vector<fs::path> outputs;
+  std::vector<MatrixCell> cells;
+  if (project::IsMatrix(flags.options, kind)) {
+    cells = project::BuildMatrix(front_end, context);
+  } else {
+    outputs = front_end.build(context).outputs;
+  }
+  for (const MatrixCell& cell : cells) {
+    outputs.insert(outputs.end(), cell.outputs.begin(), cell.outputs.end());
+  }
 
   const std::string summary = session.Finish();
-  PrintBuilt(result, session.engine().totals(), flags.json);
+  if (flags.json) {
+    PrintBuiltAsJson(outputs, cells, session.engine().totals());
+  } else {
+    for (const fs::path& output : outputs) fmt::print("{}\n", output.string());
+  }
   std::fflush(stdout);
-  Strings names;
-  for (const fs::path& output : result.outputs) names.push_back(output.filename());
-  log::Info(fmt::format("built {} {}", Join(names, ", "), summary));
-  return 0;
+  const auto count = [&](MatrixCell::Status status) {
+    return std::ranges::count(cells, status, &MatrixCell::status);
+  };
+  std::string built = FileNames(outputs);
+  if (cells.size() > 1) {
+    PrintMatrixTable(cells);
+    built = fmt::format("{} of {} variants", count(MatrixCell::Status::kBuilt), cells.size());
+  }
+  log::Info(fmt::format("built {} {}", built, summary));
+  return count(MatrixCell::Status::kFailed) == 0 ? 0 : 1;
 }
 
 }  // namespace

@@ -44,6 +44,19 @@ void ResolveSession(const Settings& settings, SessionOptions& session) {
   }
 }
 
+void ResolveMatrix(const Settings& settings, const std::string& lock, project::Options& options) {
+  toolchain::ProvisionPolicy& policy = options.matrix.policy;
+  FillIfEmpty(options.matrix.torch, settings.Text("torch"));
+  FillIfEmpty(options.matrix.python, settings.Text("python-version"));
+  FillIfEmpty(options.cuda_version, settings.Text("cuda"));
+  FillIfEmpty(policy.torch_index, settings.Text("torch-index"));
+  FillIfEmpty(policy.conda_channel, settings.Text("conda-channel"));
+  policy.portable = policy.portable || settings.Flag("portable", false);
+  policy.offline = options.offline;
+  policy.lock_file =
+      lock.empty() ? ProjectFolder(options.source) / "torchkiln.lock" : Absolute(lock);
+}
+
 void ResolveHub(const Settings& settings, project::HubOptions& hub) {
   FillIfEmpty(hub.ops_id, settings.Text("ops-id"));
   if (hub.hipify_exclude.empty()) hub.hipify_exclude = settings.List("hipify-exclude");
@@ -103,6 +116,19 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--json", "", "Print the result as one JSON object", &json},
   };
   common.AddTo(all);
+  toolchain::ProvisionPolicy& policy = options.matrix.policy;
+  const std::vector<Option> toolchains = {
+      {"--torch", "LIST", "Install these Torch versions and build for each", &options.matrix.torch},
+      {"--cuda", "LIST", "The same for CUDA; to a recipe, the version to plan for",
+       &options.cuda_version},
+      {"--python-version", "LIST", "The same for Python", &options.matrix.python},
+      {"--portable", "", "Build for manylinux_2_28, whatever this machine runs", &policy.portable},
+      {"--lock", "FILE", "Where installed toolchains are pinned (default: torchkiln.lock)", &lock},
+      {"--locked", "", "Use only toolchains that the lock file pins", &policy.locked},
+      {"--torch-index", "URL", "Package index to take Torch from", &policy.torch_index},
+      {"--conda-channel", "URL", "Channel to take compilers from (default: conda-forge)",
+       &policy.conda_channel},
+  };
   const std::vector<Option> kernels = {
       {"--ops-id", "ID", "Hub kernel: use this id instead of a hash of the sources",
        &options.hub.ops_id},
@@ -129,10 +155,9 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--check", "NAME", "Recipe: also run this passthru test", &options.recipe.checks},
       {"--system", "NAME", "Recipe: plan for another system, such as aarch64-darwin",
        &options.recipe.system},
-      {"--cuda", "VERSION", "Recipe: plan for this CUDA version", &options.cuda_version},
       {"--rocm", "VERSION", "Recipe: plan for this ROCm version", &options.rocm_version},
   };
-  for (const std::vector<Option>* group : {&kernels, &packages, &recipes}) {
+  for (const std::vector<Option>* group : {&toolchains, &kernels, &packages, &recipes}) {
     all.insert(all.end(), group->begin(), group->end());
   }
   return all;
@@ -147,6 +172,7 @@ void ProjectFlags::Resolve() {
   options.toolchain = common.toolchain;
   options.env = common.overrides;
   options.compile = common.compile();
+  ResolveMatrix(settings, lock, options);
   ResolveHub(settings, options.hub);
 }
 

@@ -33,6 +33,7 @@ struct CompileFlags {
 struct ProjectFlags {
   CompileFlags common;
   std::string output;
+  std::string lock;
   bool json = false;
   project::Options options;  // Complete after Resolve.
 

@@ -5,7 +5,7 @@
 
 #include "cli/build.h"
 #include "cli/options.h"
-#include "project/front_end.h"
+#include "project/matrix.h"
 
 namespace kiln::cli {
 namespace {
@@ -16,8 +16,12 @@ int RunPlan(ProjectFlags& flags) {
   Session session(flags.common.session, flags.common.env);
   compile::Compiler compiler(session.engine(), flags.options.compile);
   nlohmann::json json = nlohmann::json::object();
-  const std::string text = project::FrontEndFor(kind).plan(
-      {flags.options, flags.common.env, session.store(), session.engine(), compiler}, json);
+  const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
+                                 compiler};
+  const project::FrontEnd front_end = project::FrontEndFor(kind);
+  const std::string text = project::IsMatrix(flags.options, kind)
+                               ? project::PlanMatrix(front_end, context, json)
+                               : front_end.plan(context, json);
   session.Finish();
   if (flags.json) {
     PrintJson(json);

@@ -9,18 +9,23 @@ namespace {
 // not be able to grant itself those.
 Strings SettingNames() {
   return {
-      "arch",   "backend", "depend", "env",   "hipify-exclude", "jobs",
-      "memory", "ops-id",  "output", "prune", "python",
+      "arch",           "backend", "conda-channel",  "cuda",   "depend",      "env",
+      "hipify-exclude", "jobs",    "memory",         "ops-id", "output",      "portable",
+      "prune",          "python",  "python-version", "torch",  "torch-index",
   };
 }
 
 }  // namespace
 
-Settings::Settings(const fs::path& source) {
+fs::path ProjectFolder(const fs::path& source) {
   std::error_code error;
   const bool project_file = source.filename() == "build.toml" || source.extension() == ".nix";
   const fs::path beside = project_file ? Absolute(source).parent_path() : Absolute(source);
-  if (!fs::is_directory(beside, error) || !Load(beside)) Load(fs::current_path());
+  return fs::is_directory(beside, error) ? beside : fs::current_path();
+}
+
+Settings::Settings(const fs::path& source) {
+  if (!Load(ProjectFolder(source))) Load(fs::current_path());
   if (!table_) return;
   table_->AllowOnly(SettingNames());
   log::Detail("settings: " + table_->place());

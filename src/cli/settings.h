@@ -9,6 +9,9 @@
 
 namespace kiln::cli {
 
+// The folder of a local source that is a folder, a build.toml or a recipe; else the current one.
+fs::path ProjectFolder(const fs::path& source);
+
 // A project's torchkiln.toml, or else [tool.torchkiln] in its pyproject.toml. A setting that is not
 // there reads as empty. A wrong key or type is an InputError with its line.
 class Settings {

@@ -18,6 +18,7 @@ struct Context {
   store::Store& store;
   engine::Engine& engine;
   compile::Compiler& compiler;
+  toolchain::Provisioner* provisioner = nullptr;  // Set where toolchains are installed on demand.
 };
 
 struct BuildResult {
@@ -31,6 +32,10 @@ struct FrontEnd {
   // Compiles and downloads nothing. Fills the object that --json prints, and returns the same for
   // people to read.
   std::string (*plan)(const Context& context, nlohmann::json& json);
+  // For a front end whose builds can share the engine and the output folder: a text that is equal
+  // for combinations that give the same output. Throws toolchain::Unavailable for one that the
+  // project rules out.
+  std::string (*identify)(const Context& context, const toolchain::Combination&) = nullptr;
 };
 
 enum class SourceKind {

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "compile/compiler.h"
+#include "toolchain/provision.h"
 #include "toolchain/toolchain.h"
 
 namespace kiln::project {
@@ -30,6 +31,13 @@ struct RecipeOptions {
   std::string system;  // --system
 };
 
+// Lists of versions to install on demand. With `backend` and `cuda_version`, they span a matrix.
+struct MatrixOptions {
+  std::string torch;   // --torch
+  std::string python;  // --python-version
+  toolchain::ProvisionPolicy policy;
+};
+
 // What `build` and `plan` were asked, with the settings file merged in.
 struct Options {
   std::string source;  // As typed.
@@ -43,6 +51,7 @@ struct Options {
   bool allow_network = false;  // --allow-network
   std::string sandbox;         // --sandbox; empty: where the machine allows it.
 
+  MatrixOptions matrix;
   HubOptions hub;
   PythonOptions python;
   RecipeOptions recipe;

@@ -11,7 +11,10 @@ namespace {
 
 std::string HowToGetNvcc(const Python& python) {
   const Version wanted = python.torch ? python.torch->cuda.MajorMinor() : Version{{13, 0}};
-  return fmt::format("install CUDA {} and set CUDA_HOME, or pass --backend cpu", wanted.Text());
+  return fmt::format(
+      "pass --cuda {0} to have it installed, or point CUDA_HOME at a CUDA {0}; --backend cpu needs "
+      "none",
+      wanted.Text());
 }
 
 CudaToolkit RequireCuda(store::Store& store, const Python& python, const Environment& env) {

@@ -90,7 +90,10 @@ std::optional<Dependency> FindDependency(const std::string& name, const Context&
   for (const fs::path& root : installed) {
     if (CutlassVersionIn(root) == wanted) return DependencyIn(name, root);
   }
-  return std::nullopt;
+  if (context.provisioner == nullptr) return std::nullopt;
+  const fs::path site =
+      context.provisioner->InstallPackage("nvidia-cutlass", CutlassReleases().at(name) + ".*");
+  return DependencyIn(name, site / "cutlass_library/source");
 }
 
 std::string HowToGet(const std::string& name) {

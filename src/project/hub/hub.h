@@ -7,5 +7,6 @@ namespace kiln::project::hub {
 
 BuildResult BuildKernel(const Context& context);
 std::string DescribeKernel(const Context& context, nlohmann::json& json);
+std::string IdentifyVariant(const Context& context, const toolchain::Combination& combination);
 
 }  // namespace kiln::project::hub

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "project/hub/manifest_values.h"
 
 namespace kiln::project::hub {
@@ -209,6 +208,10 @@ std::string ImportNameOf(const std::string& dependency) {
   return dependency == "nvidia-cutlass-dsl" ? "cutlass" : ReplaceAll(dependency, "-", "_");
 }
 
+fs::path ManifestPath(const fs::path& source) {
+  return (fs::is_directory(source) ? source / "build.toml" : source).lexically_normal();
+}
+
 Manifest ReadManifest(const fs::path& path) {
   const TomlValue file = TomlValue::Read(path);
   file.AllowOnly({"general", "torch", "torch-noarch", "tvm-ffi", "kernel"});
@@ -228,13 +231,6 @@ Manifest ReadManifest(const fs::path& path) {
   if (manifest.edition <= 2) InferBackends(file, manifest);
   if (manifest.backends.empty())
     general.Require("backends").Refuse("is empty", "list at least one");
-  if (manifest.edition <= 3) {
-    log::Warn(
-        fmt::format("{} is in the old edition {}: building it as '{}', version {}, licence {}",
-                    path.string(), manifest.edition, manifest.name, manifest.version,
-                    manifest.license),
-        "edition 5 states name, version, license and backends in [general]");
-  }
   return manifest;
 }
 

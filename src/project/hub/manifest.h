@@ -75,7 +75,10 @@ struct Manifest {
   fs::path PackageDir() const { return BindingDir() / module_name; }
 };
 
-// Throws InputError with the line, the cause and a suggestion. Warns of an old edition.
+// `source` is a build.toml or its folder.
+fs::path ManifestPath(const fs::path& source);
+
+// Throws InputError with the line, the cause and a suggestion.
 Manifest ReadManifest(const fs::path& path);
 
 // Whether the Hub takes this as a kernel's name.

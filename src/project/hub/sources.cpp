@@ -7,6 +7,7 @@
 
 #include "base/embedded.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/process.h"
 #include "toolchain/probe.h"
 
@@ -100,9 +101,16 @@ void HashFiles(store::Store& store, const fs::path& root, const std::vector<fs::
 }  // namespace
 
 Project OpenProject(store::Store& store, const fs::path& source) {
-  const fs::path toml = fs::is_directory(source) ? source / "build.toml" : source;
-  Project project{.root = Absolute(toml).parent_path(),
-                  .manifest = ReadManifest(toml.lexically_normal())};
+  const fs::path toml = ManifestPath(source);
+  Project project{.root = Absolute(toml).parent_path(), .manifest = ReadManifest(toml)};
+  const Manifest& manifest = project.manifest;
+  if (manifest.edition <= 3) {
+    log::Warn(
+        fmt::format("{} is in the old edition {}: building it as '{}', version {}, licence {}",
+                    toml.string(), manifest.edition, manifest.name, manifest.version,
+                    manifest.license),
+        "edition 5 states name, version, license and backends in [general]");
+  }
   CheckPackageLayout(project);
   std::vector<fs::path> ancestors;
   std::vector<fs::path> files;

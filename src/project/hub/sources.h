@@ -18,7 +18,8 @@ struct Project {
   Digest digest;
 };
 
-// `source` is a build.toml or its folder. Throws InputError if the layout is wrong.
+// `source` is a build.toml or its folder. Throws InputError if the layout is wrong, and warns of an
+// old edition.
 Project OpenProject(store::Store& store, const fs::path& source);
 
 // Throws InputError if a Python file does not parse, or registers an op under a name that does not

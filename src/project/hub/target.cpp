@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "project/hub/hub.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::hub {
@@ -19,9 +20,10 @@ std::string ChooseBackend(const Manifest& manifest, const std::string& requested
   const std::string native(toolchain::BackendName(toolchain::DefaultBackend(python)));
   std::string backend = requested.empty() ? native : ToLower(requested);
   if (listed(backend)) return backend;
-  if (requested.empty() && listed("cpu")) {
-    log::Note(fmt::format("{} has no {} backend, so building for cpu", manifest.name, native));
-    return "cpu";
+  if (requested.empty() && (listed("cpu") || manifest.backends.size() == 1)) {
+    backend = listed("cpu") ? "cpu" : manifest.backends[0];
+    log::Note(fmt::format("{} has no {} backend, so using {}", manifest.name, native, backend));
+    return backend;
   }
   throw InputError(fmt::format("{} has no {} backend", manifest.path.string(), backend),
                    "pass --backend with one of " + Join(manifest.backends, ", "));
@@ -75,8 +77,12 @@ std::string NameVariant(Target& target) {
   return fmt::format("torch{}-{}{}", torch.version.Compact(), mac ? "" : abi, platform);
 }
 
-}  // namespace
+bool IsPythonOnly(const Manifest& manifest, const std::string& backend) {
+  return manifest.framework == Framework::kPythonOnly ||
+         std::ranges::count(manifest.kernels, backend, &Section::backend) == 0;
+}
 
+// Why the project rules out these versions, or "". An empty version is not checked.
 std::string RuledOut(const Manifest& manifest, const std::string& backend,
                      const toolchain::Version& torch, const toolchain::Version& cuda) {
   VersionRange torch_range = manifest.torch;
@@ -92,12 +98,31 @@ std::string RuledOut(const Manifest& manifest, const std::string& backend,
   return "";
 }
 
+}  // namespace
+
+std::string IdentifyVariant(const Context& context, const toolchain::Combination& combination) {
+  const Manifest manifest = ReadManifest(ManifestPath(context.options.source));
+  std::string backend = combination.backend;
+  if (!backend.empty() && std::ranges::count(manifest.backends, backend) == 0) {
+    throw toolchain::Unavailable(fmt::format("{} has no {} backend", manifest.name, backend));
+  }
+  if (backend.empty()) backend = combination.cuda.empty() ? manifest.backends[0] : "cuda";
+  if (IsPythonOnly(manifest, backend)) return backend;
+  const std::string why = RuledOut(manifest, backend, combination.torch, combination.cuda);
+  if (!why.empty()) throw toolchain::Unavailable(why);
+  // Modules use Python's stable ABI. One that uses Torch's is built once, with the newest Torch.
+  const bool any_torch =
+      manifest.framework == Framework::kTvmFfi || !StableAbiOf(manifest, backend).empty();
+  return toolchain::Combination{
+      backend, {}, any_torch ? toolchain::Version{} : combination.torch, combination.cuda}
+      .Label();
+}
+
 Target ChooseTarget(const Manifest& manifest, const Context& context) {
   toolchain::Selection selection = context.options.toolchain;
   Target target{.python = toolchain::FindPython(context.store, selection.python, context.env)};
   target.backend = ChooseBackend(manifest, selection.backend, target.python);
-  if (manifest.framework == Framework::kPythonOnly ||
-      std::ranges::count(manifest.kernels, target.backend, &Section::backend) == 0) {
+  if (IsPythonOnly(manifest, target.backend)) {
     target.variant = "torch-" + target.backend;
     return target;
   }
@@ -112,7 +137,8 @@ Target ChooseTarget(const Manifest& manifest, const Context& context) {
   toolchain::Version cuda;
   if (target.tools && target.tools->cuda) cuda = target.tools->cuda->version;
   if (const std::string why = RuledOut(manifest, target.backend, torch, cuda); !why.empty()) {
-    throw InputError(why, "build in an environment that has it");
+    throw InputError(
+        why, "build in an environment that has it, or have one installed with --torch and --cuda");
   }
   target.variant = NameVariant(target);
   return target;

@@ -23,8 +23,4 @@ struct Target {
 // Throws InputError if the project's bounds or backends rule this environment out.
 Target ChooseTarget(const Manifest& manifest, const Context& context);
 
-// Why the project rules out these versions, or "". An empty version is not checked.
-std::string RuledOut(const Manifest& manifest, const std::string& backend,
-                     const toolchain::Version& torch, const toolchain::Version& cuda);
-
 }  // namespace kiln::project::hub

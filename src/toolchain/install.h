@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/error.h"
+#include "toolchain/lock.h"
+#include "toolchain/python.h"
+
+namespace kiln::toolchain {
+
+// The index or channel has nothing that satisfies a request.
+class Unavailable : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+// Resolves and installs packages under toolchain-1/ in the store, with uv and micromamba. Each
+// installation has a folder named after its pins, and counts only once it is complete. One that
+// fails is removed; finished downloads are kept, so an interrupted one resumes. Thread-safe.
+class Installer {
+ public:
+  // `base` is where uv is looked for besides PATH.
+  Installer(store::Store& store, Environment env, const Python& base, bool offline);
+
+  // Both throw Unavailable if there is no solution. An empty `index` means uv's default.
+  Pins ResolveWheels(const Strings& requirements, const Version& python, const std::string& index,
+                     bool with_dependencies) const;
+  Pins ResolveConda(const Strings& specs, const std::string& channel) const;
+
+  // A virtual environment on `python`. Returns its prefix.
+  fs::path InstallWheels(const std::string& label, const Pins& pins, const Python& python,
+                         const std::string& index) const;
+  // Returns the prefix. `finish` is a shell script run there, with `arguments`, as the last step.
+  fs::path InstallConda(const std::string& label, const Pins& pins, std::string_view finish = "",
+                        const Strings& arguments = {}) const;
+
+ private:
+  fs::path InstallOnce(const std::string& label, const Pins& pins, const Strings& also_keyed,
+                       const std::function<void(const fs::path&)>& install) const;
+  std::string RunUv(const Strings& arguments, const std::string& input = "") const;
+  Strings Micromamba() const;
+  fs::path Download(const Pin& pin) const;
+
+  fs::path root_;
+  Environment env_;
+  fs::path base_prefix_;
+  bool offline_;
+};
+
+}  // namespace kiln::toolchain

@@ -1,0 +1,81 @@
+#include <fmt/core.h>
+
+#include "base/process.h"
+#include "toolchain/install.h"
+
+namespace kiln::toolchain {
+namespace {
+
+// Wheels only: building an sdist would run its code.
+Strings WithIndex(Strings arguments, const std::string& index) {
+  arguments.insert(arguments.end(), {"--only-binary", ":all:"});
+  // The default index stays behind it, for what an index of Torch builds does not have.
+  if (!index.empty()) arguments.insert(arguments.end(), {"--index", index});
+  return arguments;
+}
+
+// "torch==2.11.0 \" and then a line "--hash=sha256:... \" for each file.
+Pins ParseRequirements(std::string_view text) {
+  constexpr std::string_view kHash = "--hash=sha256:";
+  Pins pins;
+  for (const std::string& word : SplitAny(text)) {
+    if (const std::size_t equals = word.find("=="); equals != std::string::npos) {
+      pins.push_back({word.substr(0, equals), word.substr(equals + 2)});
+    } else if (word.starts_with(kHash) && !pins.empty()) {
+      pins.back().sha256.push_back(word.substr(kHash.size()));
+    }
+  }
+  for (const Pin& pin : pins) {
+    if (pin.sha256.empty()) throw Error(fmt::format("the index gives no SHA-256 for {}", pin.name));
+  }
+  return pins;
+}
+
+}  // namespace
+
+std::string Installer::RunUv(const Strings& arguments, const std::string& input) const {
+  std::optional<fs::path> uv = FindProgram("uv", env_);
+  if (!uv) uv = FindProgram((base_prefix_ / "bin/uv").string(), env_);
+  if (!uv) throw InputError("installing a toolchain needs uv", "run `pip install uv`");
+  MakeDirectories(root_);
+  // Away from the project, whose own uv settings are not about toolchains.
+  Command command{.argv = {*uv, "--quiet"}, .cwd = root_, .env = env_, .input = input};
+  command.argv.insert(command.argv.end(), arguments.begin(), arguments.end());
+  command.env->emplace("UV_SYSTEM_CERTS", "1");
+  const ProcessResult result = RunProcess(command);
+  if (result.ok()) return result.out;
+  if (Contains(result.err, "No solution found") && arguments.at(1) == "compile") {
+    const std::string wanted = Join(SplitLines(input), " ");
+    throw Unavailable("the package index has no " + wanted + " for this Python",
+                      std::string(Trim(result.err)));
+  }
+  throw Error(fmt::format("uv failed:\n{}", Trim(result.err)));
+}
+
+Pins Installer::ResolveWheels(const Strings& requirements, const Version& python,
+                              const std::string& index, bool with_dependencies) const {
+  Strings arguments = {
+      "pip",           "compile",  "-",          "--generate-hashes", "--no-header",
+      "--no-annotate", "--python", base_prefix_, "--python-version",  python.MajorMinor().Text()};
+  if (!with_dependencies) arguments.emplace_back("--no-deps");
+  return ParseRequirements(RunUv(WithIndex(arguments, index), Join(requirements, "\n")));
+}
+
+fs::path Installer::InstallWheels(const std::string& label, const Pins& pins, const Python& python,
+                                  const std::string& index) const {
+  const Strings interpreter = {python.base_prefix, python.abi_tag};
+  return InstallOnce(label, pins, interpreter, [&](const fs::path& prefix) {
+    std::string requirements;
+    for (const Pin& pin : pins) {
+      requirements += fmt::format("{}=={} --hash=sha256:{}\n", pin.name, pin.version,
+                                  Join(pin.sha256, " --hash=sha256:"));
+    }
+    RunUv({"venv", "--no-project", "--python", python.executable, prefix});
+    RunUv(WithIndex({"pip", "sync", "-", "--require-hashes", "--python", prefix}, index),
+          requirements);
+    // Leaves the bytecode of what the import check loads, a small part of all there is.
+    RunProcess({.argv = {prefix / "bin/python", "-I", "-c", "import torch"}, .env = env_});
+  });
+}
+
+}  // namespace kiln::toolchain
