@@ -1,3 +1,4 @@
+#include "cli/build.h"
 #include "cli/cache.h"
 #include "cli/run.h"
 #include "cli/subcommand.h"
@@ -7,9 +8,12 @@ namespace kiln::cli {
 
 std::vector<Subcommand> AllCommands() {
   std::vector<Subcommand> commands;
+  commands.push_back(BuildCommand());
+  commands.push_back(PlanCommand());
   commands.push_back(RunCommand());
   commands.push_back(CacheCommand());
   commands.push_back(WorkerCommand());
+  commands.push_back(InitCommand());
   return commands;
 }
 

@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "project/hub/hub.h"
 #include "project/python/python.h"
 
 namespace kiln::project {
@@ -52,7 +53,7 @@ SourceKind KindOf(const std::string& source) {
 
 FrontEnd FrontEndFor(SourceKind kind) {
   switch (kind) {
-    case SourceKind::kHub: break;
+    case SourceKind::kHub: return {hub::BuildKernel, hub::DescribeKernel, hub::IdentifyVariant};
 
     case SourceKind::kPython: return {python::Build, python::Plan};
 
