@@ -75,25 +75,15 @@ void CheckEmbeddedPaths(const Context& context, const NativeFile& file, Findings
 }
 
 void CheckBundled(const Context& context, const NativeFile& file, Findings& findings) {
-  if (context.subject.kind == Subject::Kind::kLibrary) return;
-  const LibraryKind kind = KindOfLibrary(file.FileName());
-  const fs::path folder = file.path.parent_path();
-  const std::string hint =
-      fmt::format("`{}` removes it and links the real one", context.RepairCommand());
-  if (kind == LibraryKind::kDriver && folder.filename() != "stubs") {
-    findings.push_back({"bundled-driver", Severity::kError, file.name,
-                        "a copy of NVIDIA's driver library works only with the very kernel driver "
-                        "that it came with",
-                        hint});
-  }
-  // Other projects have a libshm too.
-  if (kind == LibraryKind::kTorch && LibraryStem(file.FileName()) != "libshm" &&
-      !folder.native().ends_with("torch/lib")) {
-    findings.push_back({"bundled-torch", Severity::kError, file.name,
-                        "a second copy of Torch has operators and types of its own, which the "
-                        "imported one never sees",
-                        hint});
-  }
+  if (context.subject.kind == Subject::Kind::kLibrary || !IsWronglyBundled(file)) return;
+  const bool driver = KindOfLibrary(file.FileName()) == LibraryKind::kDriver;
+  findings.push_back(
+      {driver ? "bundled-driver" : "bundled-torch", Severity::kError, file.name,
+       driver ? "a copy of NVIDIA's driver library works only with the very kernel driver that it "
+                "came with"
+              : "a second copy of Torch has operators and types of its own, which the imported one "
+                "never sees",
+       fmt::format("`{}` removes it and links the real one", context.RepairCommand())});
 }
 
 // Apple's loader has no search path: a library is found by the very name that was linked.
@@ -177,6 +167,15 @@ Finding UniqueSymbolsFinding(const Context& context, const NativeFile& file, Sev
 }
 
 }  // namespace
+
+bool IsWronglyBundled(const NativeFile& file) {
+  const LibraryKind kind = KindOfLibrary(file.FileName());
+  const fs::path folder = file.path.parent_path();
+  if (kind == LibraryKind::kDriver) return folder.filename() != "stubs";
+  // Other projects have a libshm too.
+  return kind == LibraryKind::kTorch && LibraryStem(file.FileName()) != "libshm" &&
+         !folder.native().ends_with("torch/lib");
+}
 
 void CheckHygiene(const Context& context, const NativeFile& file, Findings& findings) {
   CheckBundled(context, file, findings);

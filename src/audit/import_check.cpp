@@ -89,8 +89,7 @@ void InstallBeside(const Subject& subject, const fs::path& root) {
   subject.wheel->Unpack(root);
   for (const auto& file : subject.files) {
     for (const std::string& entry : file->SearchPath()) {
-      const fs::path folder = Absolute(ReplaceAll(ReplaceAll(entry, "${ORIGIN}", "$ORIGIN"),
-                                                  "$ORIGIN", file->path.parent_path().native()));
+      const fs::path folder = file->FolderOfEntry(entry);
       if (!IsWithin(folder, subject.root) || folder == subject.root) continue;
       const fs::path top = *folder.lexically_relative(subject.root).begin();
       std::error_code taken;

@@ -124,10 +124,7 @@ const NativeFile* Loader::Open(const fs::path& path) {
 
 const NativeFile* Loader::OpenIn(const std::string& folder, std::string_view name,
                                  const NativeFile& origin, const NativeFile& requester) {
-  std::string path = fs::path(folder) / name;
-  for (const char* token : {"${ORIGIN}", "$ORIGIN"}) {
-    path = ReplaceAll(path, token, origin.path.parent_path().native());
-  }
+  const std::string path = origin.WithOrigin((fs::path(folder) / name).native());
   // A relative path depends on where the user happens to be, so it finds nothing reliably.
   const NativeFile* file = path.starts_with('/') ? Open(path) : nullptr;
   const bool fits = file != nullptr && file->elf->machine() == requester.elf->machine() &&

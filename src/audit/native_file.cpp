@@ -53,6 +53,11 @@ Strings NativeFile::SearchPath() const {
   return list.empty() ? Strings() : Split(list, ':');
 }
 
+std::string NativeFile::WithOrigin(std::string_view text) const {
+  return ReplaceAll(ReplaceAll(text, "${ORIGIN}", "$ORIGIN"), "$ORIGIN",
+                    path.parent_path().native());
+}
+
 std::vector<binary::Symbol> NativeFile::Undefined() const {
   std::vector<binary::Symbol> symbols;
   for (std::uint32_t index = 1; dynamic && index < dynamic->symbol_count(); ++index) {

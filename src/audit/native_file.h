@@ -38,7 +38,10 @@ class NativeFile {
   std::vector<std::string_view> Needed() const;
   // The entries of its RUNPATH or else RPATH, as they are written.
   Strings SearchPath() const;
-  std::vector<binary::Symbol> Undefined() const;  // For Mach-O only the names are set.
+  // Where one of them leads, going by names alone.
+  fs::path FolderOfEntry(std::string_view entry) const { return Absolute(WithOrigin(entry)); }
+  std::string WithOrigin(std::string_view text) const;  // With $ORIGIN filled in.
+  std::vector<binary::Symbol> Undefined() const;        // For Mach-O only the names are set.
 };
 
 }  // namespace kiln::audit

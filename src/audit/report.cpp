@@ -21,14 +21,16 @@ void SortFindings(Findings& findings) {
   });
 }
 
-std::string FormatFinding(const Finding& finding) {
-  std::string text =
-      fmt::format("{}[{}] {}: {}\n  hint: {}\n", SeverityName(finding.severity), finding.code,
-                  finding.file, ReplaceAll(finding.message, "\n", "\n    "), finding.hint);
-  // Names come from the audited files, and must not be able to drive a terminal.
+std::string Printable(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; }, '?');
   return text;
+}
+
+std::string FormatFinding(const Finding& finding) {
+  return Printable(fmt::format("{}[{}] {}: {}\n  hint: {}\n", SeverityName(finding.severity),
+                               finding.code, finding.file,
+                               ReplaceAll(finding.message, "\n", "\n    "), finding.hint));
 }
 
 std::string ListSome(const Strings& items, std::size_t most) {

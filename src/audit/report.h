@@ -49,7 +49,9 @@ std::string_view SeverityName(Severity severity);
 int Count(const Findings& findings, Severity severity);
 void SortFindings(Findings& findings);
 
-// "error[gpu-not-covered] a.so: ...\n  hint: ...\n", with control characters made harmless.
+// Names come from the audited files, and must not be able to drive a terminal.
+std::string Printable(std::string text);
+// "error[gpu-not-covered] a.so: ...\n  hint: ...\n"
 std::string FormatFinding(const Finding& finding);
 // "a, b, c and 4 more"
 std::string ListSome(const Strings& items, std::size_t most = 4);

@@ -40,6 +40,7 @@ void CheckGpuCode(const Context& context, const NativeFile& file, FileFacts& fac
                   Findings& findings);
 // hygiene_rules.cpp: what should not have been shipped.
 void CheckHygiene(const Context& context, const NativeFile& file, Findings& findings);
+bool IsWronglyBundled(const NativeFile& file);  // A copy of the driver or of Torch.
 void CheckSharedUniqueSymbols(const Context& context, Findings& findings);
 
 // package_rules.cpp: a wheel's tags, requirements and RECORD; a variant's name and digest.

@@ -1,3 +1,4 @@
+#include "cli/audit.h"
 #include "cli/build.h"
 #include "cli/cache.h"
 #include "cli/run.h"
@@ -11,6 +12,9 @@ std::vector<Subcommand> AllCommands() {
   commands.push_back(BuildCommand());
   commands.push_back(PlanCommand());
   commands.push_back(RunCommand());
+  commands.push_back(AuditCommand());
+  commands.push_back(RepairCommand());
+  commands.push_back(DoctorCommand());
   commands.push_back(CacheCommand());
   commands.push_back(WorkerCommand());
   commands.push_back(InitCommand());
