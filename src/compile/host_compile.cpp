@@ -63,6 +63,8 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
                                      input, "-o", kObjectName});
   step.inputs[input] =
       debug && !tool.is_clang ? WithRootAsFolder(*text.content.bytes) : text.content;
+  // The assembler writes its own folder into the line table, under this name if it is a true one.
+  if (debug) step.env["PWD"] = "/proc/self/cwd";
   step.outputs = {kObjectName};
   for (const Root& root : job.map.roots()) {
     step.links[job.map.Map(root.path.native()).substr(1)] = root.path;

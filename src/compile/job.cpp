@@ -103,7 +103,8 @@ void Job::Conclude(const Digest& key, Result& result) {
 
 Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
                   const std::string& reason) {
-  if (request.speculative && *request.speculative) return {.status = 1};
+  // Also once the flag is cleared: the real request is then running the command itself.
+  if (request.speculative) return {.status = 1};
   const bool is_nvcc = DriverOf(request.argv.at(0)) == Driver::kNvcc;
   const engine::StepResult result =
       engine.Run({.work = {.kind = is_nvcc ? "nvcc" : "cc",
