@@ -95,7 +95,8 @@ def test_the_import_check_is_confined(kiln, tmp_path):
     project = c_project(tmp_path / "demo", files={"answer.c": source})
     kiln("build", project, "--backend=cpu", cwd=tmp_path)
     assert not mark.exists()
-    kiln("build", project, "--backend=cpu", "--sandbox=off", env={"N": "1"}, cwd=tmp_path)
+    write(project, {"answer.c": source.replace("42", "43")})  # A passed check is not repeated.
+    kiln("build", project, "--backend=cpu", "--sandbox=off", cwd=tmp_path)
     assert mark.exists()
 
 

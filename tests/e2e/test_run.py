@@ -30,11 +30,11 @@ def test_a_shim_answers_as_the_compiler_does(kiln, tmp_path):
     files = {"bad.c": "int f(void) { return oops; }\n", "a b.h": "", "flags": "-Wall -MD -MF deps"}
     write(tmp_path, {**files, "ok.c": '#include "a b.h"\nint f(void) { int unused; return 0; }\n'})
     for arguments in (["-c", "bad.c"], ["@flags", "-c", "ok.c"], ["--version"], ["-c", "none.c"]):
+        (tmp_path / "deps").unlink(missing_ok=True)
         plain = subprocess.run(["gcc", *arguments], cwd=tmp_path, capture_output=True, text=True)
         made = {path: path.read_bytes() for path in tmp_path.glob("deps")}
-        for path in made:
-            path.unlink()
         for _ in ("cold", "warm"):
+            (tmp_path / "deps").unlink(missing_ok=True)
             ours = kiln("run", "--", "gcc", *arguments, cwd=tmp_path, status=plain.returncode)
             assert ours.stdout == plain.stdout
             assert plain.stderr in ours.stderr
@@ -53,7 +53,7 @@ def test_a_cmake_folder_keeps_working_later_and_without_torchkiln(kiln, tmp_path
     kiln.program = program
     assert steps(kiln, "--", "cmake", "--build", "build", cwd=one)["run"] > 0
     kiln("run", "--", *configure, cwd=two)
-    assert steps(kiln, "--", "cmake", "--build", "build", cwd=two)["run"] == 0
+    assert steps(kiln, "--", "cmake", "--build", "build", cwd=two)["run"] == 1  # The link.
 
     (one / "main.c").write_text(PROGRAM.replace("hello", "again"))
     subprocess.run(["cmake", "--build", "build"], cwd=one, check=True, capture_output=True)
