@@ -75,6 +75,7 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
     key.AddPath(invocation.source);
   }
   const StepEnvironment env = StepEnvironment::Of(request);
+  if (invocation.action == Action::kCompileHip) key.Add(ModuleId(request, invocation, map));
   if (invocation.action == Action::kCompileCuda) {
     key.Add(ModuleId(request, invocation, map));
     const std::string ccbin = Lookup(env.searches, "NVCC_CCBIN");

@@ -13,6 +13,7 @@
 #include "compile/command_key.h"
 #include "compile/cuda_compile.h"
 #include "compile/gate.h"
+#include "compile/hip_compile.h"
 #include "compile/host_compile.h"
 #include "compile/link.h"
 #include "compile/receipt.h"
@@ -80,6 +81,7 @@ Outcome OutcomeOf(Result result, const Request& request, const Invocation& invoc
 
 std::variant<Result, Outcome> Perform(Job& job) {
   if (job.invocation.action == Action::kCompileCuda) return CompileCuda(job);
+  if (job.invocation.action == Action::kCompileHip) return CompileHip(job);
   return job.invocation.action == Action::kLinkShared ? LinkShared(job) : CompileHost(job);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/compiler.h"
+#include "compile/hip_compile.h"
 #include "compile/unsupported.h"
 
 namespace kiln::compile {
@@ -12,6 +13,7 @@ std::string LanguageOfFile(const fs::path& file) {
   const std::string suffix = file.extension();
   if (suffix == ".c") return "c";
   if (suffix == ".cu") return "cu";
+  if (suffix == ".hip") return "hip";
   for (const char* cxx : {".cpp", ".cc", ".cxx", ".C", ".c++", ".cp", ".CPP"}) {
     if (suffix == cxx) return "c++";
   }
@@ -70,8 +72,11 @@ Invocation InterpretCompile(const Request& request, Driver driver, const Argumen
     const bool cxx_driver = Contains(fs::path(request.argv[0]).filename().native(), "++");
     if (invocation.language == "c" && cxx_driver) invocation.language = "c++";
   }
-  const bool known = invocation.language == "c" || invocation.language == "c++" ||
-                     (invocation.language == "cu" && driver == Driver::kNvcc);
+  const bool hipcc = IsHipcc(request.argv[0]);
+  if (hipcc) invocation.action = Action::kCompileHip;
+  const bool known = hipcc ? invocation.language == "cu" || invocation.language == "hip"
+                           : invocation.language == "c" || invocation.language == "c++" ||
+                                 (invocation.language == "cu" && driver == Driver::kNvcc);
   invocation.output = ValueOf(arguments, "-o");
   if (!known || invocation.output == "-" || invocation.output.starts_with("/dev/null")) return {};
   if (invocation.output.empty()) invocation.output = fs::path(invocation.source).stem() += ".o";
@@ -182,7 +187,8 @@ Invocation Interpret(const Request& request) {
   const bool compiles = HasArgument(arguments, {"-c"}) ||
                         (driver == Driver::kNvcc && HasArgument(arguments, {"-dc", "-dw"}));
   if (compiles) return InterpretCompile(request, driver, arguments);
-  if (driver == Driver::kNvcc || !IsPlainSharedLink(arguments)) return {};
+  if (driver == Driver::kNvcc || IsHipcc(request.argv[0]) || !IsPlainSharedLink(arguments))
+    return {};
   Invocation link{.action = Action::kLinkShared, .output = ValueOf(arguments, "-o")};
   std::ranges::copy_if(arguments, std::back_inserter(link.options),
                        [](const Argument& argument) { return argument.name != "-o"; });

@@ -12,6 +12,7 @@ namespace kiln::compile {
 enum class Action {
   kCompileHost,  // One C or C++ source to an object.
   kCompileCuda,  // The same through nvcc, which may also be given a C or C++ source.
+  kCompileHip,   // The same through hipcc.
   kLinkShared,
   kOther,  // Runs as it is, and that is no fallback.
 };

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "compile/hip_compile.h"
 #include "compile/unsupported.h"
 #include "engine/sandbox.h"
 
@@ -44,7 +45,9 @@ StepEnvironment StepEnvironment::Of(const Request& request) {
       env.searches[name] = value;
     } else if (variable.Is({"SOURCE_DATE_EPOCH", "LD_RUN_PATH", "CUDAFE_FLAGS", "PTXAS_FLAGS",
                             "INCLUDES", "SYSTEM_INCLUDES", "CCC_OVERRIDE_OPTIONS"}) ||
-               WrapperMayRead(script, name)) {
+               WrapperMayRead(script, name) ||
+               (IsHipcc(request.argv[0]) &&
+                variable.StartsWith({"HIP", "ROCM_", "DEVICE_LIB_PATH"}))) {
       env.keyed.emplace(name, value);
     }
   }
