@@ -22,6 +22,7 @@ struct StageResult {
   engine::Files files;
   bool pruned = false;
   std::set<std::string> dropped_bodies;
+  Strings device_variables;
   std::string missing_kernel;
 };
 
@@ -82,15 +83,11 @@ class CudaBuild {
  private:
   using Results = std::vector<std::shared_future<StageResult>>;
 
-  static bool Feeds(const Stage& earlier, const Stage& later) {
-    return std::ranges::find_first_of(earlier.outputs, later.inputs) != earlier.outputs.end();
-  }
-
   // The longest chain of stages that waits for this one.
   double SecondsAfter(std::size_t index) const {
     double longest = 0;
     for (std::size_t later = index + 1; later < plan_.stages.size(); ++later) {
-      if (!Feeds(plan_.stages[index], plan_.stages[later])) continue;
+      if (!plan_.stages[index].Feeds(plan_.stages[later])) continue;
       longest = std::max(longest, seconds_[later] + SecondsAfter(later));
     }
     return longest;
@@ -104,7 +101,7 @@ class CudaBuild {
       // A stage that failed on pruned text has most likely met an error of the user's. The slow
       // stages after it wait to see.
       const bool awaited = other == suspect_ && stage.tool != Stage::kPreprocess;
-      if (!awaited && !Feeds(plan_.stages[other], stage)) continue;
+      if (!awaited && !plan_.stages[other].Feeds(stage)) continue;
       const StageResult& result = earlier[other].get();
       if (result.status != 0 || result.skipped) return {.skipped = true};
       for (const std::string& name : stage.inputs) {
@@ -112,14 +109,14 @@ class CudaBuild {
       }
       pruned = pruned || result.pruned;
     }
-    StageResult result = stage.tool == Stage::kPreprocess    ? RunPreprocess(index, prune)
+    StageResult result = stage.tool == Stage::kPreprocess    ? RunPreprocess(index, prune, earlier)
                          : stage.tool == Stage::kHostCompile ? RunHostCompile(inputs, prune, pruned)
                                                              : RunTool(index, inputs, pruned);
     result.pruned = result.pruned || pruned;
     return result;
   }
 
-  StageResult RunPreprocess(std::size_t index, bool prune) {
+  StageResult RunPreprocess(std::size_t index, bool prune, const Results& earlier) {
     const Stage& stage = plan_.stages[index];
     const HostCommand command = HostCommandOf(job_, plan_, stage);
     std::unique_ptr<Preprocess>& preprocess = preprocesses_[index];
@@ -136,7 +133,11 @@ class CudaBuild {
     }
     StageResult result{.status = preprocess->status(), .diagnostics = preprocess->diagnostics()};
     if (result.status != 0) return result;
-    SourceText text = preprocess->Text(prune);
+    // The host half registers the variables of the device half that writes its stub.
+    const bool waits = prune && stage.arch.empty() && index > 0;
+    SourceText text =
+        preprocess->Text(prune, waits ? earlier[0].get().device_variables : Strings{});
+    result.device_variables = std::move(text.device_variables);
     result.files[stage.outputs[0]] = text.content;
     result.pruned = text.pruned;
     if (stage.arch.empty()) result.dropped_bodies = std::move(text.dropped_bodies);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "binary/demangle.h"
 #include "binary/elf.h"
+#include "prune/prune.h"
 
 namespace kiln::compile {
 namespace {
@@ -20,16 +21,17 @@ Strings UndefinedSymbols(std::string_view object) {
   return names;
 }
 
-// "a::b::f" gives "b::f", and "f" gives "::f". Of an operator only the word is kept.
-std::string ScopeAndName(std::string name) {
-  if (const std::size_t at = ("::" + name + " ").find("::operator"); at != kNone) {
-    const char next = (name + " ")[at + 8];
-    if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') name.resize(at + 8);
+// "a::b::f" gives "b::f", and "f" gives "::f", as the pruner names functions.
+std::string ScopeAndName(const std::string& qualified) {
+  std::string name = "::" + ReplaceAll(qualified, "::__cxx11", "");
+  std::size_t last = name.rfind("::");
+  const std::size_t keyword = name.find("::operator");
+  const char next = keyword == kNone ? 'x' : name[keyword + 10];
+  if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') {
+    last = keyword;
+    if (next != ' ') name.insert(keyword + 10, " ");
   }
-  const std::size_t last = name.rfind("::");
-  if (last == kNone || last == 0) return "::" + name;
-  const std::size_t previous = name.rfind("::", last - 1);
-  return previous == kNone ? name : name.substr(previous + 2);
+  return last == 0 ? name : name.substr(name.rfind("::", last - 1) + 2);
 }
 
 // The NAME in each __cudaRegisterEntry(handle, function, NAME, (-1)).
@@ -57,6 +59,7 @@ std::set<std::string_view> Entries(std::string_view ptx) {
 
 std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies) {
   for (const std::string& symbol : UndefinedSymbols(object)) {
+    if (symbol == prune::kDroppedBodyTrap) return "it calls a function whose body was dropped";
     const std::string demangled = binary::Demangle(symbol);
     if (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled)))) {
       return "it needs the body of " + demangled;
@@ -85,6 +88,8 @@ std::string FindMissingKernel(std::string_view object, std::string_view stub,
   }
   const Strings kernels = RegisteredKernels(stub);
   for (const std::string_view code : ptx) {
+    if (Contains(code, prune::kDroppedBodyTrap))
+      return "its GPU code calls a function whose body was dropped";
     const std::set<std::string_view> entries = Entries(code);
     for (const std::string& kernel : kernels) {
       if (!entries.contains(kernel)) return "an architecture lacks " + binary::Demangle(kernel);

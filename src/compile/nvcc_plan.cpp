@@ -113,6 +113,7 @@ class PlanReader {
         throw Unsupported("this nvcc does not let the module id be chosen");
       }
     }
+    MoveStubSourceFirst();
     return std::move(plan_);
   }
 
@@ -155,6 +156,18 @@ class PlanReader {
     }
   }
 
+  void MoveStubSourceFirst() {
+    std::vector<Stage>& stages = plan_.stages;
+    const auto cicc = std::ranges::find_if(stages, [&](const Stage& stage) {
+      return stage.tool == Stage::kCicc && stage.Feeds(stages.back());
+    });
+    if (cicc == stages.end()) return;
+    const auto source = std::ranges::find_if(stages, [&](const Stage& stage) {
+      return stage.tool == Stage::kPreprocess && stage.Feeds(*cicc);
+    });
+    if (source != stages.end()) std::rotate(stages.begin(), source, source + 1);
+  }
+
   void DescribePreprocess(Stage& stage) const {
     const auto reads = [&](const Stage& other) { return Has(other.inputs, stage.outputs[0]); };
     if (!stage.on_source || !stage.inputs.empty() || stage.outputs.size() != 1 ||
@@ -171,6 +184,10 @@ class PlanReader {
 };
 
 }  // namespace
+
+bool Stage::Feeds(const Stage& later) const {
+  return std::ranges::find_first_of(outputs, later.inputs) != outputs.end();
+}
 
 Strings DryRunCommand(const fs::path& nvcc, const Arguments& options, const std::string& language) {
   Strings argv = {nvcc};

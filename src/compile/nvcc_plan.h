@@ -20,12 +20,16 @@ struct Stage {
   Strings outputs;         // Those that another stage reads.
   std::string arch;        // "compute_90" or "sm_90", if it is for one.
   bool on_source = false;  // It reads the user's source.
+
+  bool Feeds(const Stage& later) const;
 };
 
 struct NvccPlan {
   Environment env;
-  std::string warnings;        // Those of nvcc itself.
-  std::vector<Stage> stages;   // Each after those it needs. The last one writes the object.
+  std::string warnings;  // Those of nvcc itself.
+  // Each comes after those it needs. The first is the preprocess from which cicc makes the host
+  // stub, and the last writes the object.
+  std::vector<Stage> stages;
   std::string module_id_file;  // The input that no stage writes, if any reads it.
 };
 

@@ -48,7 +48,7 @@ Preprocess::Preprocess(Job& job, Plan plan)
   diagnostics_ = map_.MapText(searched ? TakeSearchList(result.err, trace_) : result.err);
 }
 
-SourceText Preprocess::Text(bool prune) {
+SourceText Preprocess::Text(bool prune, const Strings& device_variables) {
   engine::Work work = job_.WorkOf(prune ? "prune" : "map", plan_.detail);
   work.input_bytes = fs::file_size(folder_ / kTextName);
   work.guessed_seconds = 0.02 * static_cast<double>(work.input_bytes >> 20);
@@ -62,7 +62,9 @@ SourceText Preprocess::Text(bool prune) {
                                        plan_.pass == prune::Pass::kHost, trace_);
     if (!std::exchange(recorded_, true)) job_.Record([&](auto& reads) { RecordReads(reads); });
     if (prune) {
-      prune::Pruned pruned = prune::Prune(text, plan_.pass, Zones(map_, trace_.folders));
+      prune::Pruned pruned =
+          prune::Prune(text, plan_.pass, Zones(map_, trace_.folders), device_variables);
+      result.device_variables = std::move(pruned.device_variables);
       text = std::move(pruned.text);
       result.pruned = pruned.changed;
       result.dropped_bodies = std::move(pruned.dropped_bodies);

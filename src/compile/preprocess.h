@@ -14,6 +14,7 @@ struct SourceText {
   engine::Content content;
   bool pruned = false;
   std::set<std::string> dropped_bodies;
+  Strings device_variables;
 };
 
 // One run of the preprocessor, and the texts that stages get from it.
@@ -37,7 +38,7 @@ class Preprocess {
   int status() const { return status_; }
   const std::string& diagnostics() const { return diagnostics_; }
   // The first call also records the files that the preprocessor read and looked for.
-  SourceText Text(bool prune);
+  SourceText Text(bool prune, const Strings& device_variables = {});
 
  private:
   void RecordReads(ReadRecorder& recorder);

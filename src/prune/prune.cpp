@@ -1,9 +1,116 @@
 #include "prune/prune.h"
 
-namespace kiln::prune {
+#include <algorithm>
 
-Pruned Prune(std::string_view text, Pass /*pass*/, const ZoneOfFile& /*zone_of*/) {
-  return {.text = std::string(text)};
+#include "prune/liveness.h"
+#include "prune/writer.h"
+
+namespace kiln::prune {
+namespace {
+
+class Rewriter {
+ public:
+  Rewriter(const Outline& outline, Pass pass, const Strings& device_variables)
+      : outline_(outline),
+        tokens_(outline.tokens),
+        fates_(DecideFates(outline, pass, device_variables)),
+        writer_(tokens_, Preamble(pass)) {}
+
+  Pruned Run() {
+    DropEmptyBlocks();
+    NoteWhatStays();
+    Rewrite(0, outline_.decls.size());
+    result_.text = result_.changed ? writer_.Finish() : std::string(tokens_.text);
+    return std::move(result_);
+  }
+
+ private:
+  std::string Preamble(Pass pass) const {
+    if (std::ranges::find(fates_, Fate::kHollowed) == fates_.end()) return "";
+    const char* spaces =
+        pass == Pass::kDevice ? "__attribute__((host)) __attribute__((device)) " : "";
+    return std::string("extern \"C\" __attribute__((noreturn, nothrow)) ") + spaces + "void " +
+           std::string(kDroppedBodyTrap) + "();";
+  }
+
+  void DropEmptyBlocks() {
+    for (DeclId id = outline_.decls.size(); id-- > 0;) {
+      const Decl& block = outline_.decls[id];
+      if (block.kind != Decl::kBlock || block.zone == Zone::kKept) continue;
+      DeclId inner = id + 1;
+      while (inner < block.subtree_end &&
+             (fates_[inner] == Fate::kDropped || IsEmpty(outline_.decls[inner]))) {
+        inner = outline_.decls[inner].subtree_end;
+      }
+      if (inner == block.subtree_end) fates_[id] = Fate::kDropped;
+    }
+  }
+
+  static bool IsEmpty(const Decl& decl) { return decl.end == decl.begin + 1; }
+
+  // Declarations end in `;`, `:`, `{` or `}`. A pragma before one belongs to it.
+  std::size_t After(Index token) const { return token == 0 ? 0 : tokens_.list[token].offset + 1; }
+
+  void Rewrite(DeclId begin, DeclId end) {
+    for (DeclId id = begin; id < end; id = outline_.decls[id].subtree_end) {
+      const Decl& decl = outline_.decls[id];
+      if (fates_[id] == Fate::kKept) {
+        Rewrite(id + 1, decl.subtree_end);
+        continue;
+      }
+      result_.changed = true;
+      writer_.Copy(After(decl.begin - 1));
+      // Where a constructor's initialisers go, its body cannot stay.
+      const bool is_constructor = decl.Has(Decl::kIsConstructor);
+      const bool declared_elsewhere = decl.Has(Decl::kIsOutOfLine) && !decl.Has(Decl::kSpecialises);
+      if (fates_[id] == Fate::kHollowed && !(is_constructor && declared_elsewhere)) {
+        writer_.Copy(tokens_.list[decl.body].offset, true);
+        writer_.Insert(is_constructor ? ";" : "{" + std::string(kDroppedBodyTrap) + "();}");
+      }
+      writer_.Skip(After(decl.end - 1));
+      if (fates_[id] == Fate::kDropped || is_constructor) NoteDropped(id);
+    }
+  }
+
+  // Only a function that is still declared somewhere can end up undefined.
+  void NoteDropped(DeclId id) {
+    const Decl& decl = outline_.decls[id];
+    if (decl.kind != Decl::kFunction || decl.body == 0 || !IsName(decl.name)) return;
+    const auto stays = [&](DeclId other) { return fates_[other] != Fate::kDropped; };
+    if (stays(id) || decl.Has(Decl::kIsOutOfLine) || friends_.contains(decl.name) ||
+        std::ranges::any_of(outline_.scopes[decl.entity].decls, stays)) {
+      result_.dropped_bodies.insert(outline_.NameInScope(decl));
+    }
+  }
+
+  void NoteWhatStays() {
+    std::set<std::string> variables;
+    for (DeclId id = 0; id < outline_.decls.size(); ++id) {
+      const Decl& decl = outline_.decls[id];
+      if (fates_[id] == Fate::kDropped) continue;
+      if (decl.Has(Decl::kIsFriend)) friends_.insert(decl.name);
+      if (decl.kind == Decl::kVariable && decl.Has(Decl::kOnDevice))
+        variables.insert(outline_.NameInScope(decl));
+    }
+    result_.device_variables.assign(variables.begin(), variables.end());
+  }
+
+  const Outline& outline_;
+  const Tokens& tokens_;
+  std::vector<Fate> fates_;
+  std::set<Symbol> friends_;
+  Writer writer_;
+  Pruned result_;
+};
+
+}  // namespace
+
+Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of,
+             const Strings& device_variables) {
+  const std::optional<Tokens> tokens = Tokenize(text, zone_of);
+  if (!tokens) return {.text = std::string(text)};
+  const Outline outline(*tokens);
+  return Rewriter(outline, pass, device_variables).Run();
 }
 
 }  // namespace kiln::prune

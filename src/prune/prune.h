@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/text.h"
+
 // Removes from preprocessed C++ the library declarations that the rest of it cannot reach.
 // docs/pruning.md gives the rules and why each is safe.
 namespace kiln::prune {
@@ -21,11 +23,15 @@ enum class Pass {
   kDevice,  // For cicc, which needs host functions only to find the kernels that they launch.
 };
 
+// What the body of a function that is thought to be unused calls instead. It is never defined.
+inline constexpr std::string_view kDroppedBodyTrap = "__kiln_dropped_body";
+
 struct Pruned {
   std::string text;
   // Functions whose definitions are gone, as "innermost scope::name". An object that leaves one of
   // them undefined was pruned wrongly.
   std::set<std::string> dropped_bodies;
+  Strings device_variables;  // Those that stay, named likewise and sorted.
   bool changed = false;
 };
 
@@ -33,6 +39,10 @@ using ZoneOfFile = std::function<Zone(std::string_view file)>;
 
 // Every token that stays keeps its file, line and column. Text whose brackets do not match comes
 // back unchanged, for the compiler to report.
-Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of);
+//
+// The host half of a CUDA source registers the variables of the device half, some of which are
+// plain constants in its own text, so it is given their names.
+Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of,
+             const Strings& device_variables = {});
 
 }  // namespace kiln::prune

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <limits>
+#include <vector>
+
+#include "prune/outline.h"
+
+namespace kiln::prune {
+
+// A type without which a declaration cannot matter: `hash<Foo>` and `operator==(Foo, Foo)` are of
+// no use to a program that never has a Foo.
+struct Requirement {
+  std::vector<EntityId> any_of;  // The classes or enumerations that the type's name may stand for.
+  // An implicit conversion can make one unnamed, so overload resolution must still see the
+  // declaration.
+  bool convertible = false;
+  // It holds only while no call spells out more template arguments than this.
+  int most_arguments = std::numeric_limits<int>::max();
+  // It holds only while the function's name is always called, and never with a braced list.
+  bool only_in_plain_calls = false;
+};
+
+// Only types that have to match exactly, or be deduced, count.
+std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl);
+
+// Whether the tokens are a pointer or a mutable reference to a named type, as in `Foo* p`. Nothing
+// is constructed to initialise one.
+bool IsIndirect(const Outline& outline, Index begin, Index end);
+
+}  // namespace kiln::prune

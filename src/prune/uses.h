@@ -1,0 +1,82 @@
+#pragma once
+
+#include "prune/outline.h"
+
+namespace kiln::prune {
+
+// Is told of everything that some tokens may refer to, and of more where that cannot be told
+// without types.
+class UseVisitor {
+ public:
+  virtual ~UseVisitor() = default;
+
+  // Ordinary lookup may find this.
+  virtual void UseEntity(EntityId entity) = 0;
+  // It is called without a qualifier, so argument-dependent lookup may find any function of this
+  // name that is declared before `horizon`.
+  virtual void UseCall(Symbol name, Index horizon) = 0;
+  // It may name a member of any class.
+  virtual void UseMember(Symbol /*name*/) {}
+  // It names a member of the class that it is used in.
+  virtual void UseOwnMember(Symbol /*class_name*/, Symbol /*name*/) {}
+  // It occurs, in whatever way, with at most that many template arguments.
+  virtual void UseName(Symbol /*name*/, int /*arguments*/) {}
+  // It is neither called nor only declared, or it is called with a braced list.
+  virtual void UseLoosely(Symbol /*name*/) {}
+  // Whether what follows is evaluated only by the compiler.
+  virtual void SetConstantOnly(bool /*constant*/) {}
+  // A using-directive inside a function makes this namespace's operators visible.
+  virtual void UseNamespace(ScopeId /*scope*/) {}
+};
+
+// Visits the tokens of one declaration, in stretches that follow one another. It leaves out the
+// names that are being declared, and those that parameters, locals and members hide.
+class UseScanner {
+ public:
+  UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor);
+
+  void Scan(Index at, Index end);
+
+ private:
+  // Where a name is looked up.
+  struct Reach {
+    const ScopeSet* namespaces = nullptr;
+    bool members = false;
+    bool arguments = false;
+    bool ordered = false;  // Only what was declared earlier can be found.
+  };
+  struct Local {
+    Symbol name;
+    Index end;
+  };
+
+  void ScanDirective(Index at);
+  Index ScanName(Index at);
+  bool DeclaresLocal(Index at);
+  bool IsLocal(Index at) const;
+  Reach ReachOfFirstPart(Index at);
+  Reach ReachOfPlainName(Index at);
+  Reach ReachAfter(Index qualifier, bool is_first);
+  void Visit(Index at, const Reach& reach);
+  bool IsPlainCall(Index at) const;
+  int CountArguments(Index at) const;
+
+  const Outline& outline_;
+  const Tokens& tokens_;
+  const Scopes& scopes_;
+  const Decl& decl_;
+  UseVisitor& visitor_;
+  const ScopeSet* visible_;
+  bool unknown_bases_;  // A plain name may be any class's member.
+  bool is_generic_;     // Calls may be resolved only at instantiation.
+  bool trusts_locals_ = true;
+  Index constant_end_ = 0;
+  std::vector<Index> open_;  // The brackets around the current token.
+  std::vector<Local> locals_;
+  std::vector<std::pair<Symbol, ScopeId>> aliases_;
+  ScopeSet with_directives_;
+  ScopeSet joined_;
+  std::vector<ScopeId> found_;  // The namespaces that the last name may stand for.
+};
+
+}  // namespace kiln::prune
