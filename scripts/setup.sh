@@ -87,7 +87,9 @@ install_venv() {
   [[ -n $index ]] && export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}
   .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python "${arguments[@]}" ||
     .venv/bin/python -m pip install --quiet "${arguments[@]}"
-  .venv/bin/python -c 'import kernels, torch' # Also writes their bytecode.
+  # Also writes their bytecode, which a build never does for the target environment.
+  PYTHONDONTWRITEBYTECODE='' .venv/bin/python -c \
+    'import kernels, setuptools.build_meta, torch.utils.cpp_extension'
   echo "$stamp" >.venv/installed
 }
 
