@@ -113,6 +113,7 @@ struct Server::State {
       return {};
     }
     ahead.Claim(*request);
+    ForgetFailedProbe();
     Outcome outcome = Compile(*request);
     Record(*request, outcome);
     return EncodeOutcome(std::move(outcome));
@@ -170,6 +171,18 @@ struct Server::State {
     if (outcome.ok() || finishing) return;
     report.failure = outcome.out + outcome.err;
     report.advice = AdviceFor(report.failure);
+    std::error_code error;
+    failed_under_ninja = fs::exists(request.cwd / "build.ninja", error);
+    report.failure_shown = options.show_failures && failed_under_ninja;
+    if (report.failure_shown) log::Raw(report.failure);
+  }
+
+  // A script that asks for another compile after a failed one was only trying something out.
+  void ForgetFailedProbe() {
+    const std::lock_guard lock(mutex);
+    if (failed_under_ninja) return;
+    report.failure.clear();
+    report.advice.clear();
   }
 
   void Stop() {
@@ -200,6 +213,7 @@ struct Server::State {
 
   std::mutex mutex;  // Guards the rest.
   Report report;
+  bool failed_under_ninja = false;
   std::set<std::string> notes;
 };
 

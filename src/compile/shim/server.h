@@ -29,14 +29,19 @@ struct ServerOptions {
   // If not empty, these replace the targets that an nvcc call names: see retarget.h.
   toolchain::CudaArchs archs;
   std::string archs_origin;  // "--arch"
+  // For a caller that holds the build's output back: print at once the errors of calls that ninja
+  // made, since it ends only when all the others that it has started are done.
+  bool show_failures = false;
 };
 
 struct Report {
   std::set<toolchain::CudaArchs> targets;  // Each list that some nvcc call was built for.
   // For Compiler::StillHolds. Absent if some call gave none.
   std::optional<Strings> receipts = Strings();
-  std::string failure;  // What the compiler printed for the last call that failed.
-  std::string advice;   // The known cure for it, if there is one.
+  // What the compiler printed for the last call that failed, unless the build went on after it.
+  std::string failure;
+  bool failure_shown = false;
+  std::string advice;  // The known cure for it, if there is one.
 };
 
 class Server {

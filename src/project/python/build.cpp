@@ -70,7 +70,7 @@ TempDir MakeWorkFolder(store::Store& store) {
     Strings lines = SplitLines(script_log);
     const std::size_t shown = compiler_failed ? 1 : kShownLogLines;
     if (lines.size() > shown) lines.erase(lines.begin(), lines.end() - shown);
-    if (compiler_failed) log::Raw(report.failure);
+    if (compiler_failed && !report.failure_shown) log::Raw(report.failure);
     log::Raw(Join(lines, "\n") + "\n");
   }
   std::string hint = compiler_failed ? report.advice
@@ -118,7 +118,8 @@ shim::ServerOptions ShimOptions(const PackageBuild& build, const fs::path& top,
   shim::ServerOptions options{.env = build.env,
                               .roots = {{"source", top}, {"work", work}},
                               .confinement = build.confinement,
-                              .archs_origin = build.tools.archs_origin};
+                              .archs_origin = build.tools.archs_origin,
+                              .show_failures = !log::IsVerbose()};
   UsePrivateFolders(work, options.env);
   if (build.tools.archs_requested) options.archs = build.tools.cuda_archs;
   const std::string script = TryReadFile(top / build.spec.subdirectory / "setup.py").value_or("");
