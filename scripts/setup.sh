@@ -36,6 +36,9 @@ build zlib1g-dev
 lint clang-format
 lint clang-tidy
 lint shellcheck
+test hipcc
+test libamdhip64-dev
+test rocm-device-libs
 LIST
 }
 
