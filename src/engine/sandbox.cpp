@@ -147,7 +147,12 @@ Command Confine(Command command, const Confinement& confinement) {
   if (!command.cwd.empty()) argv.insert(argv.end(), {"--chdir", Absolute(command.cwd)});
   // bubblewrap does not wait for its own init process, which loses the command's CPU time and
   // leaves a zombie. A shell takes that place; the command itself would ignore signals there.
-  argv.insert(argv.end(), {"--as-pid-1", "--", "/bin/sh", "-c", R"((exec "$@"); exit $?)", "sh"});
+  std::string script = R"((exec "$@"); exit $?)";
+  // bubblewrap overwrites PWD, by which a step keeps the name of its folder out of its output.
+  if (command.env && Lookup(*command.env, "PWD") == "/proc/self/cwd") {
+    script.insert(0, "export PWD=/proc/self/cwd; ");
+  }
+  argv.insert(argv.end(), {"--as-pid-1", "--", "/bin/sh", "-c", script, "sh"});
   argv.insert(argv.end(), command.argv.begin(), command.argv.end());
   command.argv = std::move(argv);
   command.env = Environment();
