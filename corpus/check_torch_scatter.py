@@ -13,8 +13,9 @@ REDUCTIONS = {"sum": "sum", "mean": "mean", "min": "amin", "max": "amax"}
 def check(device: str, dtype: torch.dtype, reduce: str) -> None:
     index = torch.randint(GROUPS, (900,), device=device).sort().values
     pointers = torch.searchsorted(index, torch.arange(GROUPS + 1, device=device))
-    # All different, so that each minimum and maximum has one place.
-    source = (torch.randperm(900 * 7, device=device).view(900, 7).to(dtype) / 900).requires_grad_()
+    # All different and none zero, so that each minimum and maximum has one place.
+    source = (1 + torch.randperm(900 * 7, device=device).view(900, 7)).to(dtype) / 900
+    source.requires_grad_()
     expected = source.new_zeros(GROUPS, 7).scatter_reduce(
         0, index[:, None].expand_as(source), source, REDUCTIONS[reduce], include_self=False
     )
