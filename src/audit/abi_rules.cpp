@@ -5,7 +5,6 @@
 
 #include "audit/abi.h"
 #include "audit/rules.h"
-#include "binary/demangle.h"
 
 namespace kiln::audit {
 namespace {
@@ -45,16 +44,6 @@ class Requirements {
  private:
   std::map<Version, std::set<std::string>> symbols_;
 };
-
-std::string ListDemangled(const Strings& symbols) {
-  Strings names;
-  for (const std::string& symbol : symbols) {
-    const std::size_t at = std::min(symbol.find('@'), symbol.size());
-    names.push_back(binary::QualifiedName(binary::Demangle(symbol.substr(0, at))) +
-                    symbol.substr(at));
-  }
-  return ListSome(names);
-}
 
 bool IsVariant(const Context& context) { return context.subject.kind == Subject::Kind::kVariant; }
 
@@ -159,7 +148,7 @@ void CheckManylinux(const Context& context, const NativeFile& file,
         {"manylinux", limit.severity, file.name,
          fmt::format("it needs {}, more than {} allows, for {}",
                      level == kBeyondAll ? "a system outside manylinux" : facts.manylinux,
-                     limit.origin, ListDemangled(above)),
+                     limit.origin, ListSymbols(above)),
          (tag ? fmt::format("`{}` corrects the tag; to keep it, ", context.RepairCommand()) : "") +
              context.RebuildHint(fmt::format("on a system with glibc {}, such as a manylinux image",
                                              limit.version.Text())),
@@ -199,7 +188,7 @@ void CheckStableAbis(const Context& context, const NativeFile& file,
                      requirements.Highest() == kBeyondAll
                          ? ""
                          : fmt::format(" (it needs {})", requirements.Highest().Text()),
-                     ListDemangled(above)),
+                     ListSymbols(above)),
          "drop that claim, or " + context.RebuildHint(purpose), above});
   };
   check("python-abi", python, PythonLimit(context, file),

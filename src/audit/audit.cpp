@@ -109,23 +109,27 @@ void Summarize(Report& report) {
   SortFindings(report.findings);
 }
 
-// A package with a library for each CUDA version or GPU generation picks one itself.
-void ExcuseAlternatives(const Subject& subject, Report& report) {
-  const auto is_gap = [](const Finding& finding) {
-    return finding.code == "gpu-not-covered" || finding.code == "driver-too-old";
-  };
-  std::set<std::string> lacking;
+// A package with a library for each CUDA version or GPU vendor picks one itself, so the errors of
+// these kinds in one of them are only warnings, as long as another that `competes` has none.
+void ExcuseAlternatives(const Subject& subject, const std::set<std::string>& codes,
+                        bool (*competes)(const FileFacts&), Report& report) {
+  std::set<std::string> faulty;
   for (const Finding& finding : report.findings) {
-    if (is_gap(finding)) lacking.insert(finding.file);
+    if (codes.contains(finding.code) && finding.severity == Severity::kError)
+      faulty.insert(finding.file);
   }
-  const bool another_serves = std::ranges::any_of(report.files, [&](const FileFacts& facts) {
-    return !facts.gpu_images.empty() && !lacking.contains(facts.file);
-  });
+  const auto serves = [&](const FileFacts& facts) {
+    return competes(facts) && !faulty.contains(facts.file);
+  };
+  if (std::ranges::none_of(report.files, serves)) return;
   for (const auto& file : subject.files) {
-    if (!another_serves || file->IsPythonModule() || file->Needs(LibraryKind::kTorch)) continue;
+    const auto needs_it = [&](const FileFacts& facts) {
+      return std::ranges::count(facts.needed, file->FileName()) != 0;
+    };
+    if (file->IsExtension() || std::ranges::any_of(report.files, needs_it)) continue;
     for (Finding& finding : report.findings) {
-      if (is_gap(finding) && finding.file == file->name)
-        finding.severity = std::min(finding.severity, Severity::kWarning);
+      if (!codes.contains(finding.code) || finding.file != file->name) continue;
+      finding.severity = std::min(finding.severity, Severity::kWarning);
     }
   }
 }
@@ -219,7 +223,13 @@ Report Audit(const Subject& subject, const Options& options, std::vector<fs::pat
   const bool environment = subject.kind == Subject::Kind::kEnvironment;
   Report report{.kind = std::string(subject.KindName()), .findings = subject.unreadable};
   CheckEachFile(context, report);
-  ExcuseAlternatives(subject, report);
+  ExcuseAlternatives(
+      subject, {"gpu-not-covered", "driver-too-old"},
+      [](const FileFacts& facts) { return !facts.gpu_images.empty(); }, report);
+  if (options.policy.manylinux.empty()) {
+    ExcuseAlternatives(
+        subject, {"manylinux"}, [](const FileFacts&) { return true; }, report);
+  }
   report.loading_checked = options.check_loading && CheckPlatform(context, report);
   if (subject.wheel) CheckWheel(context, report.loading_checked, report.findings);
   if (subject.kind == Subject::Kind::kVariant)

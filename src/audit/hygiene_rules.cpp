@@ -144,6 +144,10 @@ Strings OwnUniqueSymbols(const NativeFile& file) {
   for (std::uint32_t index = 1; index < file.dynamic->symbol_count(); ++index) {
     const binary::Symbol symbol = file.dynamic->SymbolAt(index);
     if (symbol.binding != STB_GNU_UNIQUE || IsTorchSymbol(symbol.name)) continue;
+    const auto& sections = file.elf->sections();
+    const bool constant =
+        symbol.section < sections.size() && (sections[symbol.section].flags & SHF_WRITE) == 0;
+    if (constant) continue;
     const std::string_view scope = MangledScope(symbol.name);
     if (scope.empty() || scope.starts_with("8pybind11") || scope.starts_with("9__gnu_cxx"))
       continue;

@@ -3,7 +3,7 @@
 //
 // Real packages also hold libraries that are meant to load only on some machines, such as one for
 // each CUDA version or a transport for each network. Only their Python code knows which, so faults
-// in such plug-ins are warnings; faults in Python modules and Torch extensions are errors.
+// in such plug-ins are no errors; faults in Python modules and Torch extensions are.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -37,10 +37,6 @@ class LoadCheck {
   std::set<const NativeFile*> checked_;
 };
 
-bool IsExtension(const NativeFile& file) {
-  return !file.IsProgram() && (file.IsPythonModule() || file.Needs(LibraryKind::kTorch));
-}
-
 // Modules first, then what nothing else needs; the rest are normally reached through those.
 std::vector<const NativeFile*> InLoadOrder(const Context& context) {
   std::set<std::string_view> needed;
@@ -53,7 +49,7 @@ std::vector<const NativeFile*> InLoadOrder(const Context& context) {
   const auto rank = [&](const NativeFile* file) {
     if (file->IsProgram()) return 4;
     if (needed.contains(file->FileName()) || needed.contains(file->dynamic->soname)) return 3;
-    return file->IsPythonModule() ? 0 : IsExtension(*file) ? 1 : 2;
+    return file->IsPythonModule() ? 0 : file->IsExtension() ? 1 : 2;
   };
   std::stable_sort(files.begin(), files.end(), [&](auto a, auto b) { return rank(a) < rank(b); });
   return files;
@@ -61,17 +57,18 @@ std::vector<const NativeFile*> InLoadOrder(const Context& context) {
 
 void LoadCheck::Run(Findings& findings) {
   Findings of_plugins;
-  bool something_loads = context_.subject.kind == Subject::Kind::kEnvironment;
+  const bool environment = context_.subject.kind == Subject::Kind::kEnvironment;
+  bool something_loads = environment;
   for (const NativeFile* root : InLoadOrder(context_)) {
     if (checked_.contains(root)) continue;
     const Findings found = CheckRoot(*root);
     something_loads |= Count(found, Severity::kError) == 0;
-    Findings& target = IsExtension(*root) ? findings : of_plugins;
+    Findings& target = root->IsExtension() ? findings : of_plugins;
     target.insert(target.end(), found.begin(), found.end());
   }
   for (Finding& finding : of_plugins) {
     if (finding.severity == Severity::kError && something_loads) {
-      finding.severity = Severity::kWarning;
+      finding.severity = environment ? Severity::kNote : Severity::kWarning;
       finding.hint =
           "if its package does not load it on this machine, nothing; otherwise " + finding.hint;
     }
@@ -162,7 +159,7 @@ Finding LoadCheck::ExplainMissing(const NativeFile& file, const Strings& names,
                                   const std::string& code) {
   Finding finding{code, Severity::kError, file.name, "it needs " + Join(names, ", ")};
   if (code == "no-driver") {
-    const bool expected = context_.options.after_build || !IsExtension(file) ||
+    const bool expected = context_.options.after_build || !file.IsExtension() ||
                           context_.subject.kind == Subject::Kind::kEnvironment;
     finding.severity = expected ? Severity::kNote : Severity::kWarning;
     finding.message += ", and there is no NVIDIA driver on this machine; the file is not at fault";

@@ -34,6 +34,10 @@ class NativeFile {
   bool IsProgram() const;
   // Whether `import` can load it: it has the entry point that its name calls for.
   bool IsPythonModule() const;
+  // A Python module or a library that links Torch, as opposed to a helper or a plug-in.
+  bool IsExtension() const {
+    return !IsProgram() && (IsPythonModule() || Needs(LibraryKind::kTorch));
+  }
   bool Needs(LibraryKind kind) const;
   std::vector<std::string_view> Needed() const;
   // The entries of its RUNPATH or else RPATH, as they are written.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "binary/demangle.h"
+
 namespace kiln::audit {
 
 std::string_view SeverityName(Severity severity) {
@@ -37,6 +39,16 @@ std::string ListSome(const Strings& items, std::size_t most) {
   if (items.size() <= most) return Join(items, ", ");
   return fmt::format("{} and {} more", Join({items.begin(), items.begin() + most}, ", "),
                      items.size() - most);
+}
+
+std::string ListSymbols(const Strings& symbols) {
+  Strings names;
+  for (const std::string& symbol : symbols) {
+    const std::size_t at = std::min(symbol.find('@'), symbol.size());
+    names.push_back(binary::QualifiedName(binary::Demangle(symbol.substr(0, at))) +
+                    symbol.substr(at));
+  }
+  return ListSome(names);
 }
 
 std::string Counted(std::size_t count, std::string_view noun) {

@@ -55,6 +55,8 @@ std::string Printable(std::string text);
 std::string FormatFinding(const Finding& finding);
 // "a, b, c and 4 more"
 std::string ListSome(const Strings& items, std::size_t most = 4);
+// The same for symbols, which may end in "@VERSION": demangled, without parameters.
+std::string ListSymbols(const Strings& symbols);
 // "1 symbol", "2 symbols"
 std::string Counted(std::size_t count, std::string_view noun);
 

@@ -44,7 +44,7 @@ void AuditFlags::AddTo(std::vector<Option>& options) {
         "The GPUs to launch on, such as '8.0;9.0' or gfx942 (default: those here)", &archs},
        {"--env", "NAME=VALUE", "Set a variable, such as LD_LIBRARY_PATH", &assignments},
        {"--json", "", "Print one JSON object", &json},
-       {"-v,--verbose", "", "Show every note", &verbose}});
+       {"-v,--verbose", "", "Show every finding", &verbose}});
 }
 
 void AuditFlags::AddPolicyTo(std::vector<Option>& options) {

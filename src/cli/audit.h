@@ -33,7 +33,7 @@ struct AuditFlags {
 
 nlohmann::json FindingsJson(const audit::Findings& findings);
 nlohmann::json ReportJson(const audit::Report& report);
-// Ends with a line that counts them. Many notes are shown only under -v.
+// Ends with a line that counts them. Many notes, or many of one kind, are shown only under -v.
 void PrintFindings(const audit::Findings& findings);
 void PrintReport(const audit::Report& report);
 int ExitStatus(const audit::Findings& findings);

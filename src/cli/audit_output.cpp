@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -76,16 +76,23 @@ nlohmann::json ReportJson(const audit::Report& report) {
 }
 
 void PrintFindings(const audit::Findings& findings) {
-  constexpr int kMostNotes = 3;
+  constexpr int kMostAlike = 3;
   const int notes = audit::Count(findings, Severity::kNote);
-  const bool hide_notes = notes > kMostNotes && !log::IsVerbose();
+  std::map<std::pair<Severity, std::string>, int> alike;
+  int hidden = 0;
   for (const audit::Finding& finding : findings) {
-    if (finding.severity == Severity::kNote && hide_notes) continue;
-    fmt::print("\n{}", audit::FormatFinding(finding));
+    const bool crowds = ++alike[{finding.severity, finding.code}] > kMostAlike ||
+                        (finding.severity == Severity::kNote && notes > kMostAlike);
+    if (crowds && !log::IsVerbose()) {
+      ++hidden;
+    } else {
+      fmt::print("\n{}", audit::FormatFinding(finding));
+    }
   }
   fmt::print("\n{}, {}, {}{}\n", audit::Counted(audit::Count(findings, Severity::kError), "error"),
              audit::Counted(audit::Count(findings, Severity::kWarning), "warning"),
-             audit::Counted(notes, "note"), hide_notes ? " (-v shows the notes)" : "");
+             audit::Counted(notes, "note"),
+             hidden == 0 ? "" : fmt::format(" (-v shows {} more)", hidden));
 }
 
 void PrintReport(const audit::Report& report) {
@@ -94,7 +101,7 @@ void PrintReport(const audit::Report& report) {
     if (facts.manylinux != report.manylinux) continue;
     symbols.insert(facts.manylinux_symbols.begin(), facts.manylinux_symbols.end());
   }
-  const std::string reason = audit::ListSome({symbols.begin(), symbols.end()}, 3);
+  const std::string reason = audit::ListSymbols({symbols.begin(), symbols.end()});
   PrintReportFact(report.kind, audit::Counted(report.files.size(), "native file"));
   PrintReportFact("platform", report.manylinux + (reason.empty() ? "" : ", set by " + reason));
   PrintReportFact("macOS", HighestNeed(report, &audit::FileFacts::macos));

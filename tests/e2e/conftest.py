@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from small_torch import SmallTorch
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("TORCHKILN_PROGRAM", ROOT / "build" / "torchkiln"))
@@ -58,3 +59,9 @@ def kiln(tmp_path_factory):
 def warm_kiln(tmp_path_factory):
     """The program with a store that all tests share, which saves probing Torch again."""
     return Kiln(tmp_path_factory.mktemp("shared-store"))
+
+
+@pytest.fixture(scope="session")
+def small_torch(tmp_path_factory):
+    """An environment with a tiny stand-in for Torch. Tests that change it take a copy."""
+    return SmallTorch(tmp_path_factory.mktemp("small-torch")).create()
