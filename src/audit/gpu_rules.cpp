@@ -33,6 +33,28 @@ std::vector<Fatbin> FatbinsOf(const NativeFile& file) {
   return fatbins;
 }
 
+// A source without kernels still has a fat binary, and `nvcc -shared` adds one that lacks the PTX
+// of the others. Nothing is ever launched from those.
+bool HasNoKernels(const Fatbin& fatbin, const std::string& file) {
+  constexpr std::size_t kLargestEmptyCubin = 16 << 10;
+  constexpr std::uint8_t kKernelMark = 0x10;
+  return std::ranges::all_of(fatbin.entries, [&](const FatbinEntry& entry) {
+    if (std::max<std::uint64_t>(entry.stored.size(), entry.unpacked_size) > kLargestEmptyCubin)
+      return false;
+    try {
+      const std::string image = entry.Unpack(file);
+      if (entry.kind == FatbinEntry::Kind::kPtx)
+        return Contains(image, ".target") && !Contains(image, ".entry");
+      return std::ranges::none_of(
+          binary::ElfFile(image, file).Symbols(), [](const binary::Symbol& symbol) {
+            return symbol.type == STT_FUNC && (symbol.other & kKernelMark) != 0;
+          });
+    } catch (const binary::FormatError&) {
+      return false;  // Its header is all that is known of it.
+    }
+  });
+}
+
 // The fat binaries of one file that one GPU cannot run.
 struct Gap {
   std::string gpu;
@@ -153,7 +175,7 @@ void CheckRuntimeAgainstDriver(const Context& context, const NativeFile& file, F
 
 void CheckGpuCode(const Context& context, const NativeFile& file, FileFacts& facts,
                   Findings& findings) {
-  const std::vector<Fatbin> fatbins = FatbinsOf(file);
+  std::vector<Fatbin> fatbins = FatbinsOf(file);
   std::vector<binary::OffloadBundle> bundles;
   if (file.elf) bundles = binary::ReadOffloadBundles(*file.elf);
   std::erase_if(bundles,
@@ -172,6 +194,9 @@ void CheckGpuCode(const Context& context, const NativeFile& file, FileFacts& fac
 
   std::set<int> gpus;
   for (const toolchain::CudaArch& arch : context.options.gpus.nvidia) gpus.insert(arch.number);
+  std::erase_if(fatbins, [&](const Fatbin& fatbin) {
+    return !gpus.empty() && HasNoKernels(fatbin, file.name);
+  });
   for (const int gpu : gpus) CheckNvidiaGpu(context, file, fatbins, gpu, findings);
   for (const std::string& gpu : context.options.gpus.amd) {
     CheckAmdGpu(context, file, bundles, gpu, findings);

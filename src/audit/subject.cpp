@@ -52,7 +52,8 @@ void ReadMembers(Subject& subject, std::vector<Candidate> candidates,
     // Linker scripts are named like libraries too, but a cut download or an LFS pointer is a fault.
     const std::string_view bytes = content.bytes();
     const bool script = Contains(bytes.substr(0, 1024), "INPUT") || bytes.starts_with("/*");
-    if (!NativeFile::Recognises(bytes) && (script || !IsNamedLikeLibrary(candidate.name))) return;
+    const bool native = NativeFile::Recognises(bytes);
+    if (!native && (script || !IsNamedLikeLibrary(candidate.name))) return;
     try {
       auto file = std::make_unique<NativeFile>(candidate.name, candidate.path, std::move(content));
       const std::lock_guard lock(mutex);
@@ -60,6 +61,10 @@ void ReadMembers(Subject& subject, std::vector<Candidate> candidates,
     } catch (const binary::FormatError& error) {
       const std::lock_guard lock(mutex);
       subject.unreadable.push_back(DamagedFile(candidate.name, error));
+      // It may be a placeholder, or another system's library.
+      const bool module =
+          Contains(candidate.name, ".cpython-") || Contains(candidate.name, ".abi3.");
+      if (!native && !module) subject.unreadable.back().severity = Severity::kWarning;
     }
   });
   std::ranges::sort(subject.files, {}, [](const auto& file) { return file->name; });

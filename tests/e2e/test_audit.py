@@ -123,7 +123,7 @@ def test_a_missing_version_names_the_symbols_and_the_copy_that_wins(audit, small
         return named_library(tmp_path / folder / "libv.so.1", "int old, fresh;", flag)
 
     new = provider("new", "V_1 { old; }; V_2 { fresh; };")
-    old = provider("old", "V_1 { old; local: *; };")
+    old = provider("old", "V_1 { global: old; local: *; };")
     source = "extern int fresh; int* use = &fresh;"
     module = extension(
         tmp_path / "ext.so", source, new, "-Wl,--enable-new-dtags,-rpath,$ORIGIN/new"
