@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build test corpus demo lint clean program venv
+.PHONY: build test corpus fuzz demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -28,6 +28,13 @@ test: build
 # Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
 corpus: build
 	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
+	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
+
+# Ten minutes for each target. Options go in FUZZ: make fuzz FUZZ='--seconds 60 elf'
+fuzz:
+	@scripts/setup.sh packages build
+	@scripts/setup.sh packages fuzz
+	python3 fuzz/run.py $(FUZZ)
 
 demo: build
 	@$(PYTHON) examples/demo.py

@@ -95,7 +95,9 @@ def against_file_tools(report: Json, files: Json, wheel: Path, folder: Path) -> 
         if images != theirs["gpu_images"]:
             dumped, version = closer_look(wheel, file, folder)
             unlisted = " ".join(sorted(set(images) ^ set(theirs["gpu_images"])))
-            verdict = f"its {version} dump agrees with us" if dumped == images else f"dump: {dumped}"
+            verdict = (
+                f"its {version} dump agrees with us" if dumped == images else f"dump: {dumped}"
+            )
             yield dumped == images, f"cuobjdump's list differs on {unlisted} in {file}; {verdict}"
         if bool(flagged(report, file, "macos-version")) != theirs["macos-version"]:
             yield False, f"kernel-abi-check: the macOS version of {file}"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a checkout needs, and returns at once if it is all there.
-#   setup.sh packages PURPOSE   the Debian packages for build, test or lint
+#   setup.sh packages PURPOSE   the Debian packages for build, test, lint or fuzz
 #   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -30,9 +30,12 @@ build nettle-dev
 build ninja-build
 build nlohmann-json3-dev
 build patch
+build patchelf
 build python3-dev
 build python3-venv
 build zlib1g-dev
+fuzz clang
+fuzz libclang-rt-dev
 lint clang-format
 lint clang-tidy
 lint shellcheck
@@ -97,10 +100,10 @@ install_venv() {
 }
 
 case "${1:-} ${2:-}" in
-  "packages build" | "packages test" | "packages lint") install_packages "$2" ;;
+  "packages build" | "packages test" | "packages lint" | "packages fuzz") install_packages "$2" ;;
   "venv ") install_venv ;;
   *)
-    echo "usage: $0 packages build|test|lint, or $0 venv" >&2
+    echo "usage: $0 packages build|test|lint|fuzz, or $0 venv" >&2
     exit 2
     ;;
 esac
