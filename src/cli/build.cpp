@@ -53,8 +53,7 @@ void PrintMatrixTable(const std::vector<MatrixCell>& cells) {
 }
 
 int RunBuild(ProjectFlags& flags) {
-  const project::SourceKind kind = project::KindOf(flags.options.source);
-  flags.Resolve();
+  const project::SourceKind kind = flags.Resolve();
   Session session(flags.common.session, flags.common.env);
   compile::Compiler compiler(session.engine(), flags.options.compile);
   const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),

@@ -57,6 +57,32 @@ void ResolveMatrix(const Settings& settings, const std::string& lock, project::O
       lock.empty() ? ProjectFolder(options.source) / "torchkiln.lock" : Absolute(lock);
 }
 
+// An option that would be ignored is a mistake.
+void RefuseForeignOptions(const project::Options& options, project::SourceKind kind) {
+  const auto refuse = [&](bool given, const char* option, const char* scope) {
+    if (!given) return;
+    throw InputError(fmt::format("{} does not apply to {}", option, options.source),
+                     fmt::format("it is for {}", scope));
+  };
+  if (kind == project::SourceKind::kHub) {
+    refuse(!options.python.patches.empty(), "--patch", "Python packages");
+    refuse(!options.python.config_settings.empty(), "--config-setting", "Python packages");
+    refuse(options.python.install, "--install", "wheels; load a kernel with get_local_kernel");
+    refuse(options.sandbox == "require", "--sandbox=require", "sources that have build scripts");
+  } else {
+    refuse(!options.hub.ops_id.empty(), "--ops-id", "Hub kernels");
+    refuse(!options.hub.depends.empty(), "--depend", "Hub kernels");
+    refuse(!options.hub.hipify_exclude.empty(), "--hipify-exclude", "Hub kernels");
+  }
+  if (kind == project::SourceKind::kRecipe) return;
+  refuse(!options.recipe.args.empty(), "--arg", "recipes");
+  refuse(!options.recipe.inputs.empty(), "--input", "recipes");
+  refuse(!options.recipe.checks.empty(), "--check", "recipes");
+  refuse(!options.recipe.source.empty(), "--source", "recipes");
+  refuse(!options.recipe.system.empty(), "--system", "recipes");
+  refuse(!options.rocm_version.empty(), "--rocm", "recipes; set ROCM_PATH to choose a ROCm");
+}
+
 void ResolveHub(const Settings& settings, project::HubOptions& hub) {
   FillIfEmpty(hub.ops_id, settings.Text("ops-id"));
   if (hub.hipify_exclude.empty()) hub.hipify_exclude = settings.List("hipify-exclude");
@@ -163,7 +189,9 @@ std::vector<Option> ProjectFlags::Describe() {
   return all;
 }
 
-void ProjectFlags::Resolve() {
+project::SourceKind ProjectFlags::Resolve() {
+  const project::SourceKind kind = project::KindOf(options.source);
+  RefuseForeignOptions(options, kind);
   log::SetVerbose(common.session.verbose);
   const Settings settings(options.source);
   common.Resolve(settings);
@@ -174,6 +202,11 @@ void ProjectFlags::Resolve() {
   options.compile = common.compile();
   ResolveMatrix(settings, lock, options);
   ResolveHub(settings, options.hub);
+  if (options.python.install && !(options.matrix.torch + options.matrix.python).empty()) {
+    throw InputError("--install cannot be used with --torch or --python-version",
+                     "those environments are pinned; install the wheel into one of your own");
+  }
+  return kind;
 }
 
 void PrintJson(const nlohmann::json& json) {

@@ -7,7 +7,7 @@
 #include "cli/session.h"
 #include "cli/settings.h"
 #include "cli/subcommand.h"
-#include "project/options.h"
+#include "project/front_end.h"
 
 namespace kiln::cli {
 
@@ -38,7 +38,7 @@ struct ProjectFlags {
   project::Options options;  // Complete after Resolve.
 
   std::vector<Option> Describe();
-  void Resolve();
+  project::SourceKind Resolve();
 };
 
 // Prints what --json asked for. Bytes that are not UTF-8 become U+FFFD.

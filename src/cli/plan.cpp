@@ -11,8 +11,7 @@ namespace kiln::cli {
 namespace {
 
 int RunPlan(ProjectFlags& flags) {
-  const project::SourceKind kind = project::KindOf(flags.options.source);
-  flags.Resolve();
+  const project::SourceKind kind = flags.Resolve();
   Session session(flags.common.session, flags.common.env);
   compile::Compiler compiler(session.engine(), flags.options.compile);
   nlohmann::json json = nlohmann::json::object();

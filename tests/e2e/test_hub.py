@@ -76,7 +76,9 @@ def test_a_cuda_variant_loads_and_is_built_only_once_from_any_path(warm_kiln, tm
 
 def test_a_failed_build_keeps_the_last_good_variant(warm_kiln, tmp_path):
     project = write_kernel(tmp_path / "kernel")
-    build(warm_kiln, project, tmp_path / "out", "--backend", "cpu")
+    (tmp_path / "out" / f"torch-stable-abi210-cpu-{SYSTEM}").mkdir(parents=True)
+    result = warm_kiln("build", project, "-o", tmp_path / "out", "--backend", "cpu")
+    assert "the loader will take" in result.stderr
     good = contents(tmp_path / "out")
     for text, complaint in [
         ("\nint broken = ;\n", "csrc/answer.cpp:2"),
@@ -200,6 +202,7 @@ def test_mistakes_in_the_layout_are_named_before_any_compile(warm_kiln, tmp_path
     assert (
         "not a folder" in warm_kiln("build", project, "-o", project / "build.toml", status=2).stderr
     )
+    assert "does not apply" in warm_kiln("build", project, "--install", status=2).stderr
     (project / "torch-ext/tiny_op/__init__.py").unlink()
     assert "__init__.py is missing" in warm_kiln("build", project, status=2).stderr
     assert "does not exist" in warm_kiln("build", tmp_path / "nothing", status=2).stderr

@@ -37,14 +37,14 @@ std::string WithoutPlaces(Strings argv, const std::vector<compile::Root>& places
 }
 
 // Nothing in it depends on the time, the user or where things are.
-nlohmann::json Provenance(store::Store& store, const Plan& plan) {
+nlohmann::json Provenance(const Context& context, const Plan& plan) {
   nlohmann::json json = {
       {"format", 1}, {"version", ProgramVersion()}, {"sources_sha256", plan.project.digest.Hex()}};
   if (!plan.target.tools || !plan.link) return json;
   const toolchain::Toolchain& tools = *plan.target.tools;
   const auto record = [&](const char* name, const std::string& version, const fs::path& file) {
     json["tools"][name] = {{"version", version},
-                           {"sha256", store.FileDigest(file).value_or(Digest{}).Hex()}};
+                           {"sha256", context.store.FileDigest(file).value_or(Digest{}).Hex()}};
   };
   record("c++", tools.host.Text(), tools.host.cxx);
   if (tools.cuda) record("nvcc", tools.cuda->version.Text(), tools.cuda->Nvcc());
@@ -52,6 +52,10 @@ nlohmann::json Provenance(store::Store& store, const Plan& plan) {
   if (plan.target.framework == Framework::kTorch) {
     const toolchain::Torch& torch = tools.python.RequireTorch();
     record("torch", torch.full_version, torch.LibraryDir() / "libc10.so");
+  }
+  for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"}) {
+    const std::string flags = Lookup(context.env, variable);
+    if (tools.cuda && !flags.empty()) json["env"][variable] = flags;
   }
   const std::vector<compile::Root> places = PlacesOf(plan, tools);
   for (const PlannedCommand& command : plan.compiles) {
@@ -74,7 +78,7 @@ std::vector<compile::Root> RootsOf(const Plan& plan) {
   return roots;
 }
 
-void AssembleVariant(store::Store& store, const Plan& plan, const fs::path& folder) {
+void AssembleVariant(const Context& context, const Plan& plan, const fs::path& folder) {
   const Manifest& manifest = plan.project.manifest;
   const std::string& backend = plan.target.backend;
   for (const fs::path& file : plan.project.package_files) {
@@ -97,7 +101,7 @@ void AssembleVariant(store::Store& store, const Plan& plan, const fs::path& fold
        .kernel_depends = ForBackend(manifest.kernel_depends, backend),
        .backend = backend,
        .archs = plan.link ? plan.units.built_archs : ForBackend(manifest.declared_archs, backend)},
-      Provenance(store, plan));
+      Provenance(context, plan));
 }
 
 }  // namespace kiln::project::hub

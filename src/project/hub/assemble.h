@@ -9,7 +9,7 @@ std::vector<compile::Root> RootsOf(const Plan& plan);
 
 // Lays out the variant in `folder`: the package's files, _ops.py, the linked module, and a
 // metadata.json that also records how it was made.
-void AssembleVariant(store::Store& store, const Plan& plan, const fs::path& folder);
+void AssembleVariant(const Context& context, const Plan& plan, const fs::path& folder);
 
 // The entries of a manifest's map by backend that apply to `backend`.
 template <typename Item>

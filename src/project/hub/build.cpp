@@ -84,6 +84,21 @@ void CheckVariant(const Context& context, const Plan& plan, const fs::path& fold
   audit::CheckOutput(context.store, check);
 }
 
+// The loader prefers a stable-ABI variant to an ordinary one, however old it is.
+void WarnIfHidden(const fs::path& variant) {
+  const std::string name = variant.filename();
+  const std::size_t abi = name.find("-cxx");
+  if (abi == std::string::npos) return;
+  const std::string platform = name.substr(name.find('-', abi + 1));
+  for (const fs::path& other : toolchain::Entries(variant.parent_path())) {
+    const std::string other_name = other.filename();
+    if (other_name.starts_with("torch-stable-abi") && other_name.ends_with(platform)) {
+      log::Warn(fmt::format("the loader will take {} instead of {}", other.string(), name),
+                "remove it if it is left from an earlier build");
+    }
+  }
+}
+
 }  // namespace
 
 BuildResult BuildKernel(const Context& context) {
@@ -93,9 +108,11 @@ BuildResult BuildKernel(const Context& context) {
   package::RequireWritableFolder(context.options.output);
   if (plan.link) CompileModule(context, plan, *plan.link);
   const fs::path staged = scratch / plan.target.variant;
-  AssembleVariant(context.store, plan, staged);
+  AssembleVariant(context, plan, staged);
   CheckVariant(context, plan, staged);
-  return {{package::PublishVariant(staged, context.options.output)}};
+  const fs::path variant = package::PublishVariant(staged, context.options.output);
+  WarnIfHidden(variant);
+  return {{variant}};
 }
 
 }  // namespace kiln::project::hub

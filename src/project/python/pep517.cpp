@@ -100,6 +100,10 @@ BuildSystem BuildSystem::Read(const fs::path& project, const std::string& shown)
   BuildSystem system;
   if (!fs::exists(project / "pyproject.toml")) {
     if (fs::exists(project / "setup.py")) return system;
+    if (fs::exists(project / "build.toml")) {
+      throw InputError(shown + " holds a Hub kernel, and those are built from a folder",
+                       "clone or unpack it, and build that");
+    }
     throw InputError(shown + " has no pyproject.toml or setup.py",
                      "if the project lies deeper in a URL, end that with #subdirectory=DIR");
   }
