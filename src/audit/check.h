@@ -6,6 +6,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "engine/engine.h"
 #include "engine/sandbox.h"
 #include "store/store.h"
 #include "toolchain/toolchain.h"
@@ -33,6 +34,7 @@ struct OutputCheck {
   Environment env;  // Of the import; its LD_LIBRARY_PATH and PYTHONPATH count in the audit too.
   // The import runs under it, with the output and a scratch folder added.
   std::optional<engine::Confinement> confinement;
+  engine::Engine* report_to = nullptr;  // Is told the findings, for --report.
 };
 
 // What every `build` ends with: audits the output and imports it, side by side. Needs no GPU or

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "cli/options.h"
 #include "store/store.h"
 #include "store/upkeep.h"
 
@@ -17,10 +18,6 @@ struct CacheOptions {
   std::string max_size;
 };
 
-void PrintCacheJson(const nlohmann::json& object) {
-  fmt::print("{}\n", object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace));
-}
-
 int CacheInfo(const CacheOptions& options) {
   const Environment env = CurrentEnvironment();
   const fs::path root = store::DefaultRoot(env);
@@ -31,12 +28,12 @@ int CacheInfo(const CacheOptions& options) {
     for (const auto& [name, amount] : inventory.tables) {
       tables[name] = {{"entries", amount.entries}, {"size_bytes", amount.bytes}};
     }
-    PrintCacheJson({{"path", root.string()},
-                    {"entries", inventory.total.entries},
-                    {"size_bytes", inventory.total.bytes},
-                    {"limit_bytes", limit},
-                    {"other_bytes", inventory.other_bytes},
-                    {"tables", tables}});
+    PrintJson({{"path", root.string()},
+               {"entries", inventory.total.entries},
+               {"size_bytes", inventory.total.bytes},
+               {"limit_bytes", limit},
+               {"other_bytes", inventory.other_bytes},
+               {"tables", tables}});
     return 0;
   }
   fmt::print("{}\n{} entries, {} of at most {}\n", root.string(), inventory.total.entries,
@@ -54,7 +51,7 @@ int CacheVerify(const CacheOptions& options) {
   const store::Verdict verdict = store::VerifyEntries(root);
   const Strings damaged(verdict.damaged.begin(), verdict.damaged.end());
   if (options.json) {
-    PrintCacheJson({{"path", root.string()}, {"checked", verdict.checked}, {"damaged", damaged}});
+    PrintJson({{"path", root.string()}, {"checked", verdict.checked}, {"damaged", damaged}});
   } else {
     for (const std::string& path : damaged) fmt::print("damaged: {}\n", path);
     fmt::print("{} entries checked, {} damaged\n", verdict.checked, damaged.size());
@@ -71,12 +68,12 @@ int CacheTrim(const CacheOptions& options) {
       options.max_size.empty() ? store::SizeLimit(env) : ParseSize(options.max_size);
   const auto [removed, kept] = store::TrimEntries(root, limit);
   if (options.json) {
-    PrintCacheJson({{"path", root.string()},
-                    {"removed_entries", removed.entries},
-                    {"removed_bytes", removed.bytes},
-                    {"entries", kept.entries},
-                    {"size_bytes", kept.bytes},
-                    {"limit_bytes", limit}});
+    PrintJson({{"path", root.string()},
+               {"removed_entries", removed.entries},
+               {"removed_bytes", removed.bytes},
+               {"entries", kept.entries},
+               {"size_bytes", kept.bytes},
+               {"limit_bytes", limit}});
   } else {
     fmt::print("removed {} entries ({}); {} are left ({})\n", removed.entries,
                FormatSize(removed.bytes), kept.entries, FormatSize(kept.bytes));

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "cli/report.h"
 #include "engine/slurm/slurm_executor.h"
 #include "store/backend.h"
 
@@ -49,15 +50,20 @@ std::uint64_t ChooseMemory(const SessionOptions& options) {
   return bytes;
 }
 
-store::Options ChooseStoreOptions(const SessionOptions& options, const Environment& env) {
+store::Options TakeStoreOptions(const SessionOptions& options, Environment& env) {
   const std::string address = options.remote_cache.empty()
                                   ? std::string(Trim(Lookup(env, "TORCHKILN_REMOTE_CACHE")))
                                   : options.remote_cache;
   // Any word but a clear no, since writing by mistake is the worse error.
   const std::string read_only = ToLower(Lookup(env, "TORCHKILN_REMOTE_READ_ONLY"));
-  return {
+  store::Options chosen{
       store::SizeLimit(env), address.empty() ? nullptr : store::OpenBackend(address, env),
       options.remote_read_only || !(read_only.empty() || read_only == "0" || read_only == "false")};
+  for (const std::string& name : store::CredentialVariables(address)) {
+    env.erase(name);
+    unsetenv(name.c_str());
+  }
+  return chosen;
 }
 
 std::shared_ptr<engine::Executor> ChooseCluster(const SessionOptions& options, store::Store& store,
@@ -119,6 +125,8 @@ void SessionOptions::AddTo(std::vector<Option>& options) {
         &memory},
        {"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
        {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace},
+       {"--report", "FILE.html", "Write a page that shows where the time and the memory went",
+        &report},
        {"--remote-cache", "URL",
         "Share results through file://, http(s):// or s3:// (default: TORCHKILN_REMOTE_CACHE)",
         &remote_cache},
@@ -133,12 +141,13 @@ void SessionOptions::AddTo(std::vector<Option>& options) {
         &slurm_threshold}});
 }
 
-Session::Session(const SessionOptions& options, const Environment& env)
+Session::Session(const SessionOptions& options, Environment& env)
     : trace_(CheckedOutputFile("--trace", options.trace)),
-      store_(store::DefaultRoot(env), ChooseStoreOptions(options, env)),
+      report_(CheckedOutputFile("--report", options.report)),
+      store_(store::DefaultRoot(env), TakeStoreOptions(options, env)),
       engine_(store_, {.jobs = ChooseJobs(options, env),
                        .memory_bytes = ChooseMemory(options),
-                       .keep_timeline = !trace_.empty(),
+                       .keep_timeline = !trace_.empty() || !report_.empty(),
                        .cluster = ChooseCluster(options, store_, env)}),
       display_(std::in_place, engine_) {
   if (options.verbose) log::SetVerbose(true);
@@ -151,16 +160,21 @@ Session::~Session() {
   display_.reset();
   try {
     if (!trace_.empty()) WriteFileAtomically(trace_, engine::ToChromeTrace(engine_.timeline()));
+    if (report_.empty()) return;
+    WriteFileAtomically(report_, RenderReport(engine_.timeline(), engine_.totals(), Elapsed()));
   } catch (const Error& error) {
     log::Warn(error.what());
   }
 }
 
+double Session::Elapsed() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+}
+
 std::string Session::Finish() {
   display_.reset();
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
   const engine::Totals totals = engine_.totals();
-  return fmt::format("in {}: {} step{} run, {} cached{}, peak {}", FormatDuration(elapsed.count()),
+  return fmt::format("in {}: {} step{} run, {} cached{}, peak {}", FormatDuration(Elapsed()),
                      totals.run, totals.run == 1 ? "" : "s", totals.cached,
                      totals.fallback == 0 ? "" : fmt::format(", {} fallback", totals.fallback),
                      FormatSize(totals.peak_memory_bytes));

@@ -20,6 +20,7 @@ struct SessionOptions {
   std::string memory;
   bool verbose = false;
   std::string trace;
+  std::string report;
   std::string remote_cache;
   bool remote_read_only = false;
   std::string executor;
@@ -37,9 +38,10 @@ struct SessionOptions {
 // The store, the engine and the progress display of one command.
 class Session {
  public:
-  // Throws InputError on a bad option or variable.
-  Session(const SessionOptions& options, const Environment& env);
-  // Writes the trace, also of a build that failed.
+  // Takes the remote cache's credentials out of `env` and out of this process's environment, so
+  // that nothing it starts inherits them. Throws InputError on a bad option or variable.
+  Session(const SessionOptions& options, Environment& env);
+  // Writes the trace and the report, also of a build that failed.
   ~Session();
 
   store::Store& store() { return store_; }
@@ -49,8 +51,11 @@ class Session {
   std::string Finish();
 
  private:
+  double Elapsed() const;
+
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   const fs::path trace_;
+  const fs::path report_;
   store::Store store_;
   engine::Engine engine_;
   std::optional<ProgressDisplay> display_;

@@ -65,6 +65,7 @@ SourceText Preprocess::Text(bool prune, const Strings& device_variables) {
       prune::Pruned pruned =
           prune::Prune(text, plan_.pass, Zones(map_, trace_.folders), device_variables);
       result.device_variables = std::move(pruned.device_variables);
+      job_.services.engine.NotePruned(text.size(), pruned.text.size());
       text = std::move(pruned.text);
       result.pruned = pruned.changed;
       result.dropped_bodies = std::move(pruned.dropped_bodies);

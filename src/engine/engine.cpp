@@ -19,6 +19,7 @@ namespace kiln::engine {
 namespace {
 
 constexpr int kClusterTries = 2;
+constexpr std::size_t kKeptOutputBytes = 8 << 10;
 
 using SpeculationTest = std::function<bool()>;
 
@@ -48,7 +49,6 @@ struct Errand {
   SpeculationTest is_speculative;
   Demand demand;
   std::string reason;
-  double seconds = 0;  // Of the last attempt.
 };
 
 class Counted {
@@ -130,6 +130,7 @@ struct Engine::State {
     result.cached = true;
     const std::lock_guard lock(mutex);
     ++totals.cached;
+    totals.saved_seconds += result.seconds;
     return result;
   }
 
@@ -143,11 +144,12 @@ struct Engine::State {
       span.start = Now();
       Attempt attempt = executor.Execute(errand.step, lease);
       span.end = Now();
-      errand.seconds = span.end - span.start;
+      attempt.result.seconds = span.end - span.start;
       const bool finished = attempt.fate == Attempt::kFinished;
       const bool succeeded = finished && attempt.result.ok();
       const bool stopped = lease.stopped() && !succeeded;
       span.outcome = succeeded ? "ran" : stopped ? "stopped" : finished ? "failed" : "killed";
+      if (span.outcome == "failed") span.output = attempt.result.err.substr(0, kKeptOutputBytes);
       span.node = attempt.node;
       span.lane = lease.lane() + (&executor == &local ? 0 : local.capacity().cores);
       span.cpu_seconds = attempt.cpu_seconds;
@@ -165,7 +167,7 @@ struct Engine::State {
     }
   }
 
-  std::optional<Attempt> TryOnCluster(Errand errand, double& seconds) {
+  std::optional<Attempt> TryOnCluster(Errand errand) {
     for (int tries = 0; tries < kClusterTries; ++tries) {
       if (!options.cluster || !options.cluster->Accepts(errand.step, errand.demand, cluster_pool))
         break;
@@ -173,7 +175,6 @@ struct Engine::State {
       const Executor::Capacity capacity = options.cluster->capacity();
       cluster_pool.Resize(std::max(1, capacity.cores), capacity.memory_bytes);
       Attempt attempt = Try(*options.cluster, cluster_pool, errand);
-      seconds = errand.seconds;
       if (attempt.fate == Attempt::kFinished) return attempt;
       log::Detail(fmt::format("{}: did not finish on the cluster: {}", Label(errand.step.work),
                               Trim(attempt.result.err)));
@@ -212,16 +213,16 @@ struct Engine::State {
     Errand errand{step, std::move(is_speculative), Predict(step.work, last),
                   step.cwd ? step.reason : ExplainMiss(last ? last->parts : KeyParts(), parts)};
     log::Detail(Label(step.work) + (errand.reason.empty() ? "" : ": " + errand.reason));
-    std::optional<Attempt> attempt = TryOnCluster(errand, errand.seconds);
+    std::optional<Attempt> attempt = TryOnCluster(errand);
     if (!attempt) attempt = RunHere(errand);
     if (attempt->result.ok()) {
       Remember(store, step.work,
-               {step.work.input_bytes, errand.seconds, attempt->peak_memory_bytes, parts});
+               {step.work.input_bytes, attempt->result.seconds, attempt->peak_memory_bytes, parts});
     }
     const std::lock_guard lock(mutex);
     ++totals.run;
     predicted_seconds += errand.demand.seconds;
-    real_seconds += errand.seconds;
+    real_seconds += attempt->result.seconds;
     return std::move(attempt->result);
   }
 
@@ -288,9 +289,21 @@ void Engine::Expect(int steps, double seconds) {
   state_->expected_seconds += seconds;
 }
 
-void Engine::CountCached(int steps) {
+void Engine::CountCached(int steps, double saved_seconds) {
   const std::lock_guard lock(state_->mutex);
   state_->totals.cached += steps;
+  state_->totals.saved_seconds += saved_seconds;
+}
+
+void Engine::NotePruned(std::uint64_t before_bytes, std::uint64_t after_bytes) {
+  const std::lock_guard lock(state_->mutex);
+  state_->timeline.unpruned_bytes += before_bytes;
+  state_->timeline.pruned_bytes += after_bytes;
+}
+
+void Engine::NoteFindings(const std::string& text) {
+  const std::lock_guard lock(state_->mutex);
+  state_->timeline.findings += text;
 }
 
 void Engine::CountFallback() {

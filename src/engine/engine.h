@@ -25,6 +25,7 @@ struct Totals {
   int cached = 0;
   int fallback = 0;
   std::uint64_t peak_memory_bytes = 0;  // Of the whole process tree.
+  double saved_seconds = 0;             // What the cached steps took when they ran.
 };
 
 struct Progress {
@@ -54,8 +55,12 @@ class Engine {
   // Announces work that is yet to be asked for, for the progress line. Negative takes it back.
   void Expect(int steps, double seconds);
   // Counts steps that a caller's own cache answered, and sources that had to be compiled plainly.
-  void CountCached(int steps);
+  void CountCached(int steps, double saved_seconds = 0);
   void CountFallback();
+  // For the timeline: one text's size before and after pruning, and what a check of the output
+  // found.
+  void NotePruned(std::uint64_t before_bytes, std::uint64_t after_bytes);
+  void NoteFindings(const std::string& text);
   // While set, all work is ended as by Ctrl-C: steps are killed and calls throw Interrupted.
   void SetCancelled(bool cancelled);
 

@@ -78,6 +78,7 @@ struct StepResult {
   std::string err;
   Files outputs;
   bool cached = false;
+  double seconds = 0;  // That it took when it ran.
 
   bool ok() const { return status == 0; }
 };

@@ -1,5 +1,8 @@
 #include "engine/step_cache.h"
 
+#include <cmath>
+#include <cstdlib>
+
 #include "store/fields.h"
 
 namespace kiln::engine {
@@ -48,7 +51,7 @@ std::string ExplainMiss(const KeyParts& before, const KeyParts& now) {
 }
 
 void SaveResult(store::Store& store, const Digest& key, const StepResult& result) {
-  Strings fields = {result.out, result.err};
+  Strings fields = {result.out, result.err, std::to_string(std::lround(result.seconds * 1000))};
   for (const auto& [name, content] : result.outputs) {
     store.PutBlob(content.digest, *content.bytes);
     fields.insert(fields.end(), {name, content.digest.Hex()});
@@ -59,9 +62,10 @@ void SaveResult(store::Store& store, const Digest& key, const StepResult& result
 std::optional<StepResult> LoadResult(store::Store& store, const Digest& key) {
   const std::optional<Strings> fields =
       store::UnpackFields(store.GetRecord(kStepTable, key).value_or(""));
-  if (!fields || fields->size() < 2 || fields->size() % 2 != 0) return std::nullopt;
+  if (!fields || fields->size() < 3 || fields->size() % 2 == 0) return std::nullopt;
   StepResult result{.out = (*fields)[0], .err = (*fields)[1], .cached = true};
-  for (std::size_t i = 2; i < fields->size(); i += 2) {
+  result.seconds = std::strtod((*fields)[2].c_str(), nullptr) / 1000;
+  for (std::size_t i = 3; i < fields->size(); i += 2) {
     const std::optional<Digest> digest = Digest::FromHex((*fields)[i + 1]);
     if (!digest) return std::nullopt;
     std::optional<std::string> bytes = store.GetBlob(*digest);

@@ -18,8 +18,8 @@ Digest KeyOf(const KeyParts& parts);
 // `before` is empty if the step has never run.
 std::string ExplainMiss(const KeyParts& before, const KeyParts& now);
 
-// A record of the table "step-1" holds the fields stdout and stderr, then for each output its name
-// and the hexadecimal digest of its blob.
+// A record of the table "step-1" holds the fields stdout, stderr and milliseconds, then for each
+// output its name and the hexadecimal digest of its blob.
 void SaveResult(store::Store& store, const Digest& key, const StepResult& result);
 std::optional<StepResult> LoadResult(store::Store& store, const Digest& key);
 

@@ -22,6 +22,7 @@ struct Span {
   double end = 0;
   double cpu_seconds = 0;
   std::uint64_t memory_bytes = 0;
+  std::string output;  // The start of what it printed, if it failed.
 };
 
 struct MemorySample {
@@ -33,6 +34,10 @@ struct MemorySample {
 struct Timeline {
   std::vector<Span> spans;
   std::vector<MemorySample> memory;
+  // What callers have noted for the report.
+  std::uint64_t unpruned_bytes = 0;
+  std::uint64_t pruned_bytes = 0;
+  std::string findings;
 };
 
 // "cicc csrc/norm.cu (sm_90)"

@@ -213,12 +213,12 @@ std::shared_ptr<Backend> OpenBackend(std::string_view address, const Environment
       "give file:///FOLDER, https://HOST/FOLDER (with no query) or s3://BUCKET/FOLDER");
 }
 
-Environment WithoutCredentials(Environment env) {
-  for (const char* name : {"TORCHKILN_REMOTE_CACHE", "TORCHKILN_REMOTE_TOKEN", "AWS_ACCESS_KEY_ID",
-                           "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"}) {
-    env.erase(name);
+Strings CredentialVariables(std::string_view address) {
+  Strings names = {"TORCHKILN_REMOTE_CACHE", "TORCHKILN_REMOTE_TOKEN"};
+  if (address.starts_with("s3://")) {
+    names.insert(names.end(), {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"});
   }
-  return env;
+  return names;
 }
 
 }  // namespace kiln::store

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/environment.h"
+#include "base/text.h"
 
 namespace kiln::store {
 
@@ -26,7 +27,7 @@ class Backend {
 // or from `env`. Makes no contact. Throws InputError.
 std::shared_ptr<Backend> OpenBackend(std::string_view address, const Environment& env);
 
-// `env` without the variables that name a remote cache or hold its credentials.
-Environment WithoutCredentials(Environment env);
+// The variables that may hold secrets for a remote cache at `address`, which may be empty.
+Strings CredentialVariables(std::string_view address);
 
 }  // namespace kiln::store

@@ -30,16 +30,19 @@ double SteadySeconds() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-// A passing fault, such as a connection that the server had closed, gets one more try.
+// Servers close idle connections, and S3 answers a few requests with 500 or 503 as a matter of
+// course. A call that fails quickly gets three more tries.
 template <typename Call>
 auto WithRetry(const Call& call) {
   const double start = SteadySeconds();
-  try {
-    return call();
-  } catch (const Error&) {
-    if (SteadySeconds() - start > 2) throw;
+  for (const auto pause : {50ms, 200ms, 600ms}) {
+    try {
+      return call();
+    } catch (const Error&) {
+      if (SteadySeconds() - start > 3) throw;
+    }
+    std::this_thread::sleep_for(pause);
   }
-  std::this_thread::sleep_for(100ms);
   return call();
 }
 

@@ -210,6 +210,16 @@ std::optional<std::string> Store::GetBlob(const Digest& digest) {
   return state_->Get({std::string(kBlobTable), digest}, true);
 }
 
+Digest Store::PutPrivateBlob(std::string_view bytes) {
+  const EntryName name{std::string(kBlobTable), HashBytes(bytes)};
+  if (!state_->ReadLocal(name)) state_->Put(name, false, bytes);
+  return name.key;
+}
+
+std::optional<std::string> Store::GetPrivateBlob(const Digest& digest) {
+  return state_->ReadLocal({std::string(kBlobTable), digest});
+}
+
 void Store::PutRecord(const Table& table, const Digest& key, std::string_view bytes) {
   state_->Put({std::string(table.name), key}, table.shared, bytes);
 }

@@ -46,6 +46,9 @@ class Store {
   Digest PutBlob(std::string_view bytes);
   void PutBlob(const Digest& digest, std::string_view bytes);  // For a digest that is at hand.
   std::optional<std::string> GetBlob(const Digest& digest);
+  // For blobs that no shared record names. These never touch a remote cache.
+  Digest PutPrivateBlob(std::string_view bytes);
+  std::optional<std::string> GetPrivateBlob(const Digest& digest);
 
   // Records are addressed by a key, and the last write wins. Put the blobs that one names first.
   void PutRecord(const Table& table, const Digest& key, std::string_view bytes);

@@ -62,11 +62,12 @@ struct RemoteCache : testing::Test {
   }
 };
 
-TEST_F(RemoteCache, SharesBlobsAndSharedRecordsOnly) {
+TEST_F(RemoteCache, SharesAllButWhatIsPrivate) {
   {
     Store store = Machine("a");
     store.PutRecord(kSharedTable, store.PutBlob("blob"), "shared");
     store.PutRecord(kPrivateTable, HashBytes("blob"), "private");
+    EXPECT_EQ(store.GetPrivateBlob(store.PutPrivateBlob("private")), "private");
   }
   {
     Store store = Machine("b");
@@ -117,7 +118,7 @@ TEST_F(RemoteCache, WrongBytesAreAMissAndGetReplaced) {
   EXPECT_TRUE(Machine("b").GetBlob(HashBytes(large)) == large);
 }
 
-TEST_F(RemoteCache, OneThatFailsIsTriedTwiceAndThenLeftAlone) {
+TEST_F(RemoteCache, OneThatFailsIsRetriedAndThenLeftAlone) {
   backend->before = [](auto&, auto&) { throw Error("status 500"); };
   testing::internal::CaptureStderr();
   for (Store store = Machine("a"); const char* content : {"a", "b", "c"}) {
@@ -125,7 +126,7 @@ TEST_F(RemoteCache, OneThatFailsIsTriedTwiceAndThenLeftAlone) {
     EXPECT_EQ(store.GetBlob(store.PutBlob(content)), content);
   }
   EXPECT_EQ(CapturedWarnings(), 1);
-  EXPECT_EQ(backend->calls, 2);
+  EXPECT_EQ(backend->calls, 4);
 }
 
 TEST_F(RemoteCache, OneThatHangsIsLeftBehindInBothDirections) {

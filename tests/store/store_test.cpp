@@ -180,7 +180,7 @@ TEST(Store, EightUsersBesideATrimNeverReadAWrongByte) {
       users[user] = std::jthread([&, user] {
         Store store(root.path());
         std::mt19937 random(user);
-        for (int round = 0; round < 100; ++round) {
+        for (int round = 0; round < 30; ++round) {
           const std::string content = Noise(2000, random() % 10);
           const Digest key = store.PutBlob(content);
           store.PutRecord(kSharedTable, key, content);

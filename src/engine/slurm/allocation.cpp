@@ -10,7 +10,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "store/backend.h"
 
 namespace kiln::engine::slurm {
 namespace {
@@ -30,7 +29,7 @@ int CountIds(std::string_view ranges) {
 }
 
 Environment SlurmEnvironment(const Environment& env) {
-  Environment kept = store::WithoutCredentials(env);
+  Environment kept = env;
   std::erase_if(kept, [](const auto& entry) {
     const std::string& name = entry.first;
     const bool finds_cluster =

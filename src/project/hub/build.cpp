@@ -67,7 +67,8 @@ void CheckVariant(const Context& context, const Plan& plan, const fs::path& fold
                            .python = plan.target.python,
                            .archs = plan.units.covered_archs,
                            .build_folders = {plan.project.root, plan.build_dir},
-                           .env = context.env};
+                           .env = context.env,
+                           .report_to = &context.engine};
   if (const std::optional<toolchain::Toolchain>& tools = plan.target.tools) {
     check.backend = tools->backend;
     // Without Torch, nothing has loaded the CUDA runtime yet.

@@ -179,7 +179,8 @@ void CheckWheel(const PackageBuild& build, const BuiltWheel& wheel, const fs::pa
                                            .require_gpu_code = wheel.expects_gpu_code,
                                            .build_folders = {work},
                                            .env = build.env,
-                                           .confinement = build.confinement});
+                                           .confinement = build.confinement,
+                                           .report_to = &build.context.engine});
 }
 
 }  // namespace

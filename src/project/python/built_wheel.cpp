@@ -20,7 +20,7 @@ void RememberWheel(store::Store& store, const Digest& key, const BuiltWheel& whe
   }
   std::string record;
   nlohmann::json::to_cbor({{"name", wheel.file.filename().string()},
-                           {"blob", store.PutBlob(ReadFile(wheel.file)).Hex()},
+                           {"blob", store.PutPrivateBlob(ReadFile(wheel.file)).Hex()},
                            {"archs", wheel.archs},
                            {"expects_gpu_code", wheel.expects_gpu_code},
                            {"receipts", *wheel.receipts}},
@@ -39,7 +39,7 @@ std::optional<BuiltWheel> RecallWheel(const Context& context, const Digest& key,
       context.compiler.StillHolds(receipts, {{"source", {}}, {"build", {}}, {"work", {}}});
   const std::optional<Digest> blob = Digest::FromHex(record.at("blob").get<std::string>());
   const std::optional<std::string> bytes =
-      steps && blob ? context.store.GetBlob(*blob) : std::nullopt;
+      steps && blob ? context.store.GetPrivateBlob(*blob) : std::nullopt;
   if (!steps || !bytes) {
     log::Detail("the last wheel is out of date: a header or library has changed");
     return std::nullopt;

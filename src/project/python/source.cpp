@@ -104,7 +104,7 @@ Source OpenDownload(const SourceSpec& spec, const Context& context,
   const std::optional<Digest> known =
       Digest::FromHex(store.GetRecord(kDownloads, key).value_or(""));
   const bool use_known = known && (IsPinned(spec) || context.options.offline);
-  std::optional<std::string> bytes = use_known ? store.GetBlob(*known) : std::nullopt;
+  std::optional<std::string> bytes = use_known ? store.GetPrivateBlob(*known) : std::nullopt;
   fs::path archive = *scratch / "sdist";
   if (bytes) {
     WriteFile(archive, *bytes);
@@ -112,7 +112,7 @@ Source OpenDownload(const SourceSpec& spec, const Context& context,
     bool remote = false;
     std::tie(archive, remote) = Download(spec, context, python, *scratch);
     bytes = ReadFile(archive);
-    if (remote) store.PutRecord(kDownloads, key, store.PutBlob(*bytes).Hex());
+    if (remote) store.PutRecord(kDownloads, key, store.PutPrivateBlob(*bytes).Hex());
   }
   return {HashBytes(*bytes),
           [scratch, archive](const fs::path& to) { return package::ExtractArchive(archive, to); }};

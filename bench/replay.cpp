@@ -1,0 +1,165 @@
+// Replays the trace of a cold build through the real scheduler, on machines of other sizes. This is
+// a simulation: each step takes as long as it did, and nothing runs. See docs/slurm.md.
+//
+//   replay_trace TRACE LOCAL_CORES OVERHEAD_SECONDS CLUSTER_CORES...
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/files.h"
+#include "engine/scheduler.h"
+#include "engine/slurm/slurm_executor.h"
+
+namespace kiln::engine {
+namespace {
+
+constexpr std::uint64_t kBytesPerCore = std::uint64_t{4} << 30;
+
+struct Task {
+  std::string subject;
+  std::string arch;  // Empty for work on the host's side.
+  bool portable = false;
+  double asked = 0;
+  double start = 0;
+  double end = 0;
+  Demand demand;
+  std::vector<std::size_t> followers;
+  int waits_for = 0;
+};
+
+std::vector<Task> ReadTasks(const fs::path& file) {
+  const nlohmann::json trace = nlohmann::json::parse(ReadFile(file));
+  std::vector<Task> tasks;
+  for (const nlohmann::json& event : trace.at("traceEvents")) {
+    if (event.at("ph") != "X") continue;
+    const nlohmann::json& args = event.at("args");
+    if (args.at("outcome") != "ran" && args.at("outcome") != "computed") continue;
+    const std::string detail = args.at("detail");
+    const double start = event.at("ts").get<double>() / 1e6;
+    const double seconds = event.at("dur").get<double>() / 1e6;
+    const std::size_t digits = std::min(detail.size(), detail.find_first_of("0123456789"));
+    tasks.push_back(
+        {args.at("subject"),
+         detail.substr(digits),
+         args.at("portable"),
+         start - args.at("waited_seconds").get<double>(),
+         start,
+         start + seconds,
+         {.kind = event.at("cat"), .seconds = seconds, .memory_bytes = args.at("memory_bytes")}});
+  }
+  std::ranges::sort(tasks, {}, &Task::asked);
+  return tasks;
+}
+
+// A trace has no edges. A step is taken to need what had ended when it was asked for, within its
+// source and architecture; fatbinary needs every architecture, and a link needs every source.
+bool Needs(const Task& later, const Task& earlier) {
+  if (earlier.end > later.asked + 1e-5) return false;
+  if (later.demand.kind == "link") return earlier.demand.kind != "link";
+  return later.subject == earlier.subject &&
+         (later.arch == earlier.arch || later.demand.kind == "fatbinary");
+}
+
+void Connect(std::vector<Task>& tasks) {
+  for (std::size_t i = tasks.size(); i-- > 0;) {
+    for (std::size_t later = i + 1; later < tasks.size(); ++later) {
+      if (!Needs(tasks[later], tasks[i])) continue;
+      tasks[i].followers.push_back(later);
+      ++tasks[later].waits_for;
+      double& after = tasks[i].demand.seconds_after;
+      after = std::max(after, tasks[later].demand.seconds + tasks[later].demand.seconds_after);
+    }
+  }
+}
+
+// Time before the last step in which none ran, such as a build script's own. No core shortens it.
+double SerialSeconds(std::vector<Task> tasks) {
+  std::ranges::sort(tasks, {}, &Task::start);
+  double idle = 0;
+  double busy_until = 0;
+  for (const Task& task : tasks) {
+    idle += std::max(0.0, task.start - busy_until);
+    busy_until = std::max(busy_until, task.end);
+  }
+  return idle;
+}
+
+bool Travels(const Task& task) {
+  return task.portable && task.demand.seconds >= slurm::Options().threshold_seconds;
+}
+
+double Replay(std::vector<Task> tasks, int local_cores, int cluster_cores, double overhead) {
+  std::array<Scheduler, 2> pools = {Scheduler(local_cores, local_cores * kBytesPerCore),
+                                    Scheduler(cluster_cores, cluster_cores * kBytesPerCore)};
+  std::map<std::pair<int, Scheduler::Id>, std::size_t> submitted;
+  std::set<std::tuple<double, int, Scheduler::Id>> endings;
+  double now = 0;
+  const auto submit = [&](std::size_t index) {
+    const int pool = cluster_cores > 0 && Travels(tasks[index]) ? 1 : 0;
+    submitted[{pool, pools[pool].Submit(tasks[index].demand, now)}] = index;
+  };
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    if (tasks[index].waits_for == 0) submit(index);
+  }
+  for (;;) {
+    for (const int pool : {0, 1}) {
+      for (const Scheduler::Id id : pools[pool].Admit(now)) {
+        endings.emplace(now + tasks[submitted[{pool, id}]].demand.seconds + pool * overhead, pool,
+                        id);
+      }
+    }
+    if (endings.empty()) return now;
+    const auto [end, pool, id] = endings.extract(endings.begin()).value();
+    now = end;
+    pools[pool].Remove(id);
+    for (const std::size_t follower : tasks[submitted[{pool, id}]].followers) {
+      if (--tasks[follower].waits_for == 0) submit(follower);
+    }
+  }
+}
+
+void PrintCurve(const Strings& arguments) {
+  std::vector<Task> tasks = ReadTasks(arguments[0]);
+  Connect(tasks);
+  const int local_cores = std::max(1, std::stoi(arguments[1]));
+  const double serial = SerialSeconds(tasks);
+  std::array<double, 2> work{};
+  double longest = 0;
+  for (const Task& task : tasks) {
+    work[Travels(task) ? 1 : 0] += task.demand.seconds;
+    longest = std::max(longest, task.demand.seconds + task.demand.seconds_after);
+  }
+  fmt::print(
+      "Simulation of {} tasks: {:.1f} s can travel, {:.1f} s stay here, {:.1f} s are serial; "
+      "the longest path is {:.1f} s.\n\n",
+      tasks.size(), work[1], work[0], serial, longest);
+  fmt::print("| Cores | On a cluster, beside {} here | All on one machine |\n|---|---|---|\n",
+             local_cores);
+  for (std::size_t i = 3; i < arguments.size(); ++i) {
+    const int cores = std::max(1, std::stoi(arguments[i]));
+    fmt::print("| {} | {:.1f} s | {:.1f} s |\n", cores,
+               serial + Replay(tasks, local_cores, cores, std::stod(arguments[2])),
+               serial + Replay(tasks, cores, 0, 0));
+  }
+}
+
+}  // namespace
+}  // namespace kiln::engine
+
+int main(int argc, char** argv) {
+  if (argc < 5) {
+    fmt::print(stderr, "usage: replay_trace TRACE LOCAL_CORES OVERHEAD_SECONDS CLUSTER_CORES...\n");
+    return 2;
+  }
+  try {
+    kiln::engine::PrintCurve({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return 2;
+  }
+}
