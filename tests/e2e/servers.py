@@ -34,7 +34,9 @@ def wait_until(holds, what, seconds=90):
 
 def free_ports(count):
     with contextlib.ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
         return [each.getsockname()[1] for each in sockets]
 
 
@@ -109,7 +111,9 @@ def seaweedfs(folder, secret):
             "AWS_SESSION_TOKEN": "",
         }
     for part in parts:  # It has no option for where these go.
-        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
+        Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock").unlink(
+            missing_ok=True
+        )
 
 
 SLURM_CONF = """
