@@ -21,6 +21,7 @@ program:
 
 test: build
 	@scripts/setup.sh packages test
+	@scripts/setup.sh tools
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest tests/e2e

@@ -2,6 +2,7 @@
 # Installs what a checkout needs, and returns at once if it is all there.
 #   setup.sh packages PURPOSE   the Debian packages for build, test, lint or fuzz
 #   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
+#   setup.sh tools              the programs from conda-forge that tests use, in .venv/tools
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -39,9 +40,17 @@ fuzz libclang-rt-dev
 lint clang-format
 lint clang-tidy
 lint shellcheck
+test chromium
+test faketime
 test hipcc
+test iproute2
 test libamdhip64-dev
+test munge
+test nginx-light
 test rocm-device-libs
+test slurm-client
+test slurmctld
+test slurmd
 LIST
 }
 
@@ -99,11 +108,21 @@ install_venv() {
   echo "$stamp" >.venv/installed
 }
 
+install_tools() {
+  [[ -x .venv/tools/bin/weed && -x .venv/tools/bin/actionlint ]] && return
+  if command -v micromamba >/dev/null; then
+    micromamba create --yes --quiet --prefix "$PWD/.venv/tools" -c conda-forge seaweedfs=4.18 actionlint
+  else
+    echo "setup: there is no micromamba, so the tests that need SeaweedFS or actionlint will skip" >&2
+  fi
+}
+
 case "${1:-} ${2:-}" in
   "packages build" | "packages test" | "packages lint" | "packages fuzz") install_packages "$2" ;;
   "venv ") install_venv ;;
+  "tools ") install_tools ;;
   *)
-    echo "usage: $0 packages build|test|lint|fuzz, or $0 venv" >&2
+    echo "usage: $0 packages build|test|lint|fuzz, $0 venv, or $0 tools" >&2
     exit 2
     ;;
 esac
