@@ -108,6 +108,7 @@ def test_without_namespaces_it_says_so_once_or_refuses(kiln, tmp_path):
     assert kiln(*command, env=env, cwd=tmp_path).stderr.count("No permissions") == 1
     said = kiln(*command, "--sandbox=require", env=env, cwd=tmp_path, status=1).stderr
     assert "--sandbox=require" in said
+    kiln(*command, "--sandbox=required", env=env, cwd=tmp_path, status=2)
 
 
 def test_the_withheld_variables_are_the_documented_ones():

@@ -138,6 +138,8 @@ def choose(text: str) -> str:
             if version is not None and (exact or "data-yanked" not in link):
                 urls.setdefault(version, link["href"])
     fitting = list(requirement.specifier.filter(urls))
+    if not fitting and REQUEST["offline"]:
+        sys.exit("it has not been downloaded before, and --offline is set")
     if not fitting:
         newest = ", ".join(map(str, sorted(urls)[-8:]))
         sys.exit(f"no sdist fits; the newest are {newest}" if urls else "no sdist of it was found")
