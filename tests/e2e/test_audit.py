@@ -55,7 +55,8 @@ def test_none_of_the_audited_code_runs(audit, tmp_path):
 
 def test_the_other_string_abi_is_told_by_its_twin_symbol(audit, small_torch, tmp_path):
     source = """#include <string>
-    namespace c10 { struct SourceLocation {}; struct Error { Error(SourceLocation, std::string); }; }
+    namespace c10 { struct SourceLocation {}; }
+    namespace c10 { struct Error { Error(SourceLocation, std::string); }; }
     void fail() { c10::Error({}, "x"); }"""
     module = extension(tmp_path / "ext.so", source, small_torch.c10, "-D_GLIBCXX_USE_CXX11_ABI=0")
     report = audit(module, status=1)
@@ -67,7 +68,8 @@ def test_the_other_string_abi_is_told_by_its_twin_symbol(audit, small_torch, tmp
 
 
 def test_a_changed_signature_shows_wanted_and_offered(audit, small_torch, tmp_path):
-    source = "namespace c10::cuda { void SetDevice(signed char); }\nvoid f() { c10::cuda::SetDevice(0); }"
+    source = "namespace c10::cuda { void SetDevice(signed char); }\n"
+    source += "void f() { c10::cuda::SetDevice(0); }"
     module = extension(tmp_path / "ext.so", source, small_torch.c10)
     assert "undefined symbol: _ZN3c104cuda9SetDeviceEa" in small_torch.load_error(module)
     found = finding(audit(module, status=1), "changed-signature")

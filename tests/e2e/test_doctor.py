@@ -35,7 +35,7 @@ def doctor(warm_kiln, environment):
 def toolkit(folder, nvcc, ptxas, newest_gcc=99):
     """Answers questions about itself, and compiles nothing."""
     files = {
-        "bin/nvcc": f'#!/bin/sh\ncase $1 in --list*) echo sm_90;; *) echo "release, V{nvcc}";; esac\n',
+        "bin/nvcc": f'#!/bin/sh\ncase $1 in --list*) echo sm_90;; *) echo ", V{nvcc}";; esac\n',
         "bin/ptxas": f'#!/bin/sh\necho "release, V{ptxas}"\n',
         "include/cuda_runtime_api.h": f"#define CUDART_VERSION {nvcc[:2]}0{nvcc[3]}0\n",
         "include/crt/host_config.h": f"#if __GNUC__ > {newest_gcc}\n",
