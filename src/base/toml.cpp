@@ -3,7 +3,13 @@
 
 #include <fmt/core.h>
 #define TOML_ENABLE_FORMATTERS 0
+// toml++ 3.3 asserts, or under NDEBUG assumes, things that a damaged table header breaks. Left to
+// go on, it reports the error.
+#define TOML_ASSERT(expression) static_assert(true)
+#pragma push_macro("NDEBUG")
+#undef NDEBUG
 #include <toml++/toml.h>
+#pragma pop_macro("NDEBUG")
 
 #include <algorithm>
 #include <array>

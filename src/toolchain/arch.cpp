@@ -85,7 +85,7 @@ std::optional<CudaArch> ParseCudaArch(std::string_view text) {
   const Version version = Version::Parse(rest).value_or(Version{});
   if (version.parts.size() == 2 && version[0] < 100000 && version[1] < 10) {
     arch.number = version[0] * 10 + version[1];
-  } else if (version.parts.size() == 1) {
+  } else if (version.parts.size() == 1 && version[0] < 1000) {
     arch.number = version[0] < 20 ? version[0] * 10 : version[0];  // "12" is 12.0, "90" is 9.0.
   }
   if (arch.number < 20) return std::nullopt;
