@@ -1,5 +1,5 @@
 // Replays the trace of a cold build through the real scheduler, on machines of other sizes. This is
-// a simulation: each step takes as long as it did, and nothing runs. See docs/slurm.md.
+// a simulation: each step takes the CPU time that it took, and nothing runs. See docs/slurm.md.
 //
 //   replay_trace TRACE LOCAL_CORES OVERHEAD_SECONDS CLUSTER_CORES...
 #include <fmt/core.h>
@@ -28,6 +28,7 @@ struct Task {
   double start = 0;
   double end = 0;
   Demand demand;
+  double cpu_seconds = 0;
   std::vector<std::size_t> followers;
   int waits_for = 0;
 };
@@ -50,10 +51,28 @@ std::vector<Task> ReadTasks(const fs::path& file) {
          start - args.at("waited_seconds").get<double>(),
          start,
          start + seconds,
-         {.kind = event.at("cat"), .seconds = seconds, .memory_bytes = args.at("memory_bytes")}});
+         {.kind = event.at("cat"), .seconds = seconds, .memory_bytes = args.at("memory_bytes")},
+         args.value("cpu_seconds", 0.0)});
   }
   std::ranges::sort(tasks, {}, &Task::asked);
   return tasks;
+}
+
+// Steps that shared a core ran for longer than they would on their own. Gives each its CPU time,
+// and scales what has none by the same average, which it returns.
+double DiscountContention(std::vector<Task>& tasks) {
+  double cpu = 0;
+  double wall = 0;
+  for (const Task& task : tasks) {
+    cpu += task.cpu_seconds;
+    if (task.cpu_seconds > 0) wall += task.demand.seconds;
+  }
+  const double pace = cpu < wall ? cpu / wall : 1;
+  for (Task& task : tasks) {
+    double& seconds = task.demand.seconds;
+    seconds = task.cpu_seconds > 0 ? std::min(seconds, task.cpu_seconds) : pace * seconds;
+  }
+  return pace;
 }
 
 // A trace has no edges. A step is taken to need what had ended when it was asked for, within its
@@ -125,9 +144,10 @@ double Replay(std::vector<Task> tasks, int local_cores, int cluster_cores, doubl
 
 void PrintCurve(const Strings& arguments) {
   std::vector<Task> tasks = ReadTasks(arguments[0]);
+  const double pace = DiscountContention(tasks);
   Connect(tasks);
   const int local_cores = std::max(1, std::stoi(arguments[1]));
-  const double serial = SerialSeconds(tasks);
+  const double serial = pace * SerialSeconds(tasks);
   std::array<double, 2> work{};
   double longest = 0;
   for (const Task& task : tasks) {
