@@ -22,7 +22,8 @@ bool CanHoldScripts(const fs::path& folder) {
   fs::create_directories(folder, error);
   struct statvfs volume {};
   return access(folder.c_str(), W_OK) == 0 && statvfs(folder.c_str(), &volume) == 0 &&
-         (volume.f_flag & ST_NOEXEC) == 0;
+         (volume.f_flag & ST_NOEXEC) == 0 &&
+         (volume.f_blocks == 0 || volume.f_bavail * volume.f_frsize > (4 << 20));
 }
 
 fs::path ChooseShimFolder(const fs::path& store_root) {

@@ -41,6 +41,9 @@ class SlurmExecutor : public Executor {
 
   bool Accepts(const Step& step, const Demand& demand, const Pool& pool) override {
     if (step.cwd || demand.seconds < options_.threshold_seconds) return false;
+    // A tool such as /proc/cpuinfo ties the step to this machine.
+    const auto is_ours = [](const auto& file) { return IsWithin(file.first, "/proc"); };
+    if (std::ranges::any_of(step.tool, is_ours)) return false;
     std::call_once(allocated_, [&] { Allocate(pool); });
     return capacity().cores > 0;
   }
@@ -109,8 +112,8 @@ class SlurmExecutor : public Executor {
   Strings SrunCommand(const Node& node, const Demand& demand, const fs::path& folder) const {
     Strings argv = {"srun", "--jobid=" + allocation_.job_id(), "--nodelist=" + node.name,
                     "--job-name=" + demand.kind};
-    argv.insert(argv.end(), {"--nodes=1", "--ntasks=1", "--overlap", "--whole", 
-                             "--gres=none", "--mpi=none", "--chdir=/", "--input=none", "--quiet"});
+    argv.insert(argv.end(), {"--nodes=1", "--ntasks=1", "--overlap", "--whole", "--gres=none",
+                             "--mpi=none", "--chdir=/", "--input=none", "--quiet"});
     if (node.memory_is_allotted) {
       // Slurm kills at this figure, so it leaves room for a prediction that is somewhat low.
       const std::uint64_t limit = demand.memory_bytes + demand.memory_bytes / 2 + kWorkerBytes;
