@@ -37,6 +37,8 @@ struct TomlConverter {
     } else if (const auto* flag = node.as_boolean()) {
       value.kind_ = TomlValue::Kind::kBoolean;
       value.number_ = flag->get() ? 1 : 0;
+    } else if (const auto* decimal = node.as_floating_point()) {
+      value.decimal_ = decimal->get();
     } else if (const auto* array = node.as_array()) {
       value.kind_ = TomlValue::Kind::kArray;
       for (const toml::node& item : *array) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +27,7 @@ class TomlValue {
   const std::string& String() const;
   std::int64_t Integer() const;
   bool Boolean() const;
+  std::optional<double> Decimal() const { return decimal_; }  // One of the kinds of kOther.
   const std::vector<TomlValue>& Array() const;
   Strings StringList() const;
   const std::vector<TomlValue>& Table() const;  // In the order of the file.
@@ -51,6 +53,7 @@ class TomlValue {
   std::int64_t position_ = 0;
   std::string text_;
   std::int64_t number_ = 0;
+  std::optional<double> decimal_;
   std::vector<TomlValue> children_;
 };
 
