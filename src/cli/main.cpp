@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/subcommand.h"
 #include "compile/shim/client.h"
+#include "project/recipe/tools/tools.h"
 
 namespace {
 
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   try {
     // Before the handlers: a signal must end a shim as it would a compiler.
     if (const auto status = kiln::compile::shim::RunIfShim(argc, argv)) return *status;
+    if (const auto status = kiln::project::recipe::RunIfRecipeTool(argc, argv)) return *status;
     kiln::InstallInterruptHandlers();
     return kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);
   } catch (const kiln::Interrupted&) {

@@ -89,6 +89,14 @@ const std::set<fs::path>& BoundSockets() {
 void AddMountOptions(const Confinement& confinement, Strings& argv) {
   const std::vector<Mount> mounts = PlanMounts(confinement);
   argv.insert(argv.end(), {"--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"});
+  if (confinement.gpus) {
+    for (const fs::path& device : fs::directory_iterator("/dev")) {
+      const std::string name = device.filename();
+      if (name.starts_with("nvidia") || name == "kfd" || name == "dri" || name == "dxg") {
+        argv.insert(argv.end(), {"--dev-bind", device, device});
+      }
+    }
+  }
   // Root needs no capability to write there.
   argv.insert(argv.end(), {"--ro-bind-try", "/proc/sys", "/proc/sys"});
   for (const Mount& mount : mounts) {

@@ -18,6 +18,7 @@ struct Confinement {
   std::vector<fs::path> readable;
   fs::path temporary;  // Seen as /tmp, behind any `readable` and `writable` paths there.
   bool network = false;
+  bool gpus = false;  // Whether it sees their devices.
 
   // Where a path that the confined program sees really is; empty if it is hidden.
   fs::path HostPath(const fs::path& inside) const;

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "project/hub/hub.h"
 #include "project/python/python.h"
+#include "project/recipe/recipe.h"
 
 namespace kiln::project {
 namespace {
@@ -57,7 +58,7 @@ FrontEnd FrontEndFor(SourceKind kind) {
 
     case SourceKind::kPython: return {python::Build, python::Plan};
 
-    case SourceKind::kRecipe: break;
+    case SourceKind::kRecipe: return {recipe::BuildRecipe, recipe::PlanRecipe};
   }
   throw InputError("this kind of source is not supported");
 }

@@ -10,16 +10,20 @@
 #include "base/log.h"
 #include "compile/compiler.h"
 #include "compile/shim/layout.h"
+#include "compile/shim/nix_flags.h"
 #include "compile/shim/wire.h"
 
 namespace kiln::compile::shim {
 namespace {
 
-[[noreturn]] void BecomeCompiler(char** argv, const Environment& env) {
+[[noreturn]] void BecomeCompiler(Strings words, const Environment& env) {
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
   // nvcc finds its host compiler, and a launcher the compiler it wraps, on PATH.
   unsetenv(kProgramVariable);
   if (env.contains("PATH")) setenv("PATH", PathWithoutShims(Lookup(env, "PATH")).c_str(), 1);
-  execv(argv[0], argv);
+  execv(argv[0], argv.data());
   ThrowSystemError(std::string("cannot start ") + argv[0]);
 }
 
@@ -46,11 +50,11 @@ std::optional<Outcome> AskServer(const Call& call) {
   return DecodeOutcome(std::move(*reply));
 }
 
-int ActAsCompiler(const Call& call, char** argv) {
+int ActAsCompiler(const Call& call) {
   const bool send = BenefitsFromEngine(call.argv) && !IsConfigureProbe(call.argv, call.cwd) &&
                     std::ranges::none_of(call.argv, NamesOwnDescriptor);
   const std::optional<Outcome> outcome = send ? AskServer(call) : std::nullopt;
-  if (!outcome) BecomeCompiler(argv, call.env);
+  if (!outcome) BecomeCompiler(call.argv, call.env);
   WriteAll(STDOUT_FILENO, outcome->out);
   WriteAll(STDERR_FILENO, outcome->err);
   WriteProducts(outcome->products);
@@ -63,11 +67,12 @@ std::optional<int> RunIfShim(int argc, char** argv) {
   const std::string_view mode = argc >= 3 ? argv[1] : "";
   if (mode != "--as-compiler" && mode != "--run-ahead") return std::nullopt;
   try {
+    const Environment env = CurrentEnvironment();
     const Call call{.ahead = mode == "--run-ahead",
-                    .argv = Strings(argv + 2, argv + argc),
+                    .argv = WithNixFlags(Strings(argv + 2, argv + argc), env),
                     .cwd = fs::current_path(),
-                    .env = CurrentEnvironment()};
-    if (!call.ahead) return ActAsCompiler(call, argv + 2);
+                    .env = env};
+    if (!call.ahead) return ActAsCompiler(call);
     AskServer(call);
     return 0;
   } catch (const Error& error) {

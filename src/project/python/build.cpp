@@ -95,23 +95,6 @@ bool ExpectsGpuCode(const PackageBuild& build, bool has_gpu_sources, const packa
   return has_gpu_sources && !compiles_later;
 }
 
-// A build chooses its own targets unless the user did, and keeps those that a source requires.
-Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
-  if (!tools.cuda) return {};
-  toolchain::CudaArchs archs = tools.cuda_archs;
-  for (const toolchain::CudaArchs& built : report.targets) {
-    std::erase_if(archs, [&](const auto& arch) { return std::ranges::count(built, arch) == 0; });
-  }
-  return toolchain::ArchTexts(archs);
-}
-
-Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
-  if (tools.rocm) return tools.rocm_archs;
-  toolchain::CudaArchs archs;
-  for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());
-  return toolchain::ArchTexts(toolchain::Merged(archs));
-}
-
 // `work` is the scripts' to write in; `own` is ours.
 shim::ServerOptions ShimOptions(const PackageBuild& build, const fs::path& top,
                                 const fs::path& work, const fs::path& own) {

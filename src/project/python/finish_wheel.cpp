@@ -43,4 +43,20 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
   wheel.AddMetadataFile("torchkiln.json", record.dump(2) + "\n");
 }
 
+Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report) {
+  if (!tools.cuda) return {};
+  toolchain::CudaArchs archs = tools.cuda_archs;
+  for (const toolchain::CudaArchs& built : report.targets) {
+    std::erase_if(archs, [&](const auto& arch) { return std::ranges::count(built, arch) == 0; });
+  }
+  return toolchain::ArchTexts(archs);
+}
+
+Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report) {
+  if (tools.rocm) return tools.rocm_archs;
+  toolchain::CudaArchs archs;
+  for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());
+  return toolchain::ArchTexts(toolchain::Merged(archs));
+}
+
 }  // namespace kiln::project::python

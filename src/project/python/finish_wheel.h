@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compile/shim/server.h"
 #include "package/wheel.h"
 #include "toolchain/toolchain.h"
 
@@ -17,5 +18,9 @@ void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python);
 // "torch", "cxx11_abi", "cuda" and "rocm" are there only where they apply.
 void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
                      const Strings& gpu_archs);
+
+// A build chooses its own targets unless the user did, and keeps those that a source requires.
+Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report);
+Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report);
 
 }  // namespace kiln::project::python

@@ -67,7 +67,7 @@ std::string ResolveCommit(const GitSource& source, const Environment& env) {
 }
 
 void CheckOut(const GitSource& source, const std::string& commit, const fs::path& destination,
-              const Environment& env) {
+              const Environment& env, bool submodules) {
   // The history stays, since versions are often made from tags; old file contents do not.
   Git(source, {"clone", "-q", "--no-checkout", "--filter=blob:none", "--", source.url, destination},
       "", env);
@@ -81,7 +81,7 @@ void CheckOut(const GitSource& source, const std::string& commit, const fs::path
   if (source.url.starts_with("file://")) {
     update.insert(update.begin(), {"-c", "protocol.file.allow=always"});
   }
-  Git(source, update, destination, env);
+  if (submodules) Git(source, update, destination, env);
   const std::string shown = WithoutCredentials(source.url);
   if (shown == source.url || !shown.starts_with("http")) return;
   // Submodules with relative URLs have inherited the password.

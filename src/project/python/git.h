@@ -21,7 +21,7 @@ struct GitSource {
 std::string ResolveCommit(const GitSource& source, const Environment& env);
 // Clones that commit with its submodules. The clone keeps no password. Throws InputError.
 void CheckOut(const GitSource& source, const std::string& commit, const fs::path& destination,
-              const Environment& env);
+              const Environment& env, bool submodules = true);
 
 // `url` without a user name and password, fit to show.
 std::string WithoutCredentials(const std::string& url);

@@ -48,12 +48,9 @@ BackendReply CallBackend(const toolchain::Python& python, const WheelJob& job,
                          const Environment& env, bool check_requirements) {
   const fs::path reply_file = job.results / "reply.json";
   RemoveTree(reply_file);
-  Command command = ScriptCommand(python.executable, job.support / "scripts", "build_wheel.py",
-                                  {{"requires", job.system.requirements},
-                                   {"backend", job.system.backend},
-                                   {"backend_path", job.system.backend_path},
-                                   {"config_settings", ConfigSettings(job.config_settings)},
-                                   {"check_requirements", check_requirements}});
+  Command command =
+      ScriptCommand(python.executable, job.support / "scripts", "build_wheel.py",
+                    WheelRequest(job.system, job.config_settings, check_requirements));
   command.argv.push_back(reply_file);
   command.cwd = job.project;
   command.env = env;
@@ -113,6 +110,15 @@ BuildSystem BuildSystem::Read(const fs::path& project, const std::string& shown)
   if (table == nullptr) return system;
   return {table->StringListOr("requires", system.requirements),
           table->StringOr("build-backend", system.backend), table->StringListOr("backend-path")};
+}
+
+nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,
+                            bool check_requirements) {
+  return {{"requires", system.requirements},
+          {"backend", system.backend},
+          {"backend_path", system.backend_path},
+          {"config_settings", ConfigSettings(config_settings)},
+          {"check_requirements", check_requirements}};
 }
 
 WheelResult BuildWheel(const Context& context, const toolchain::Python& python,

@@ -19,6 +19,10 @@ struct BuildSystem {
   static BuildSystem Read(const fs::path& project, const std::string& shown);
 };
 
+// What data/build_wheel.py reads.
+nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,
+                            bool check_requirements);
+
 struct WheelJob {
   fs::path project;  // A copy, which the backend may write to.
   BuildSystem system;

@@ -1,6 +1,7 @@
 """Downloads an sdist into the current folder: fetch_sdist.py < request.
 
-The request has "requirement" or "url". The reply, on stdout, has "file" and "remote".
+The request has "requirement", or "url", or a "project" and its "file". The reply, on stdout, has
+"file" and "remote".
 
 `pip download` would run the project's setup.py, unconfined, to read its metadata. So this reads
 the index itself (PEP 503), at the places that pip's and uv's settings name.
@@ -146,7 +147,17 @@ def choose(text: str) -> str:
     return urls[max(fitting)]
 
 
+def find_file(project: str, file: str) -> str:
+    for place in places_for(normalize(project)):
+        for link in links_at(place):
+            if file_name(link["href"]) == file:
+                return str(link["href"])
+    sys.exit("the package index has no such file")
+
+
 def main() -> None:
+    if "file" in REQUEST:
+        REQUEST["url"] = find_file(REQUEST["project"], REQUEST["file"])
     url = REQUEST.get("url") or choose(REQUEST["requirement"])
     content = read(url)[1]
     algorithm, _, expected = urlsplit(url).fragment.partition("=")

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+
+#include "project/front_end.h"
+#include "project/recipe/graph.h"
+#include "toolchain/python.h"
+
+namespace kiln::project::recipe {
+
+// Downloads sources, and keeps each in the store once it has the hash that the recipe states:
+//
+//   recipes-1/downloads/<the node's id>/<its name>
+//
+// The id covers the address as well as the hash, so a recipe whose version was changed and whose
+// hash was not gets an error, never the old source.
+class Fetcher {
+ public:
+  // Runs a node's postFetch on `folder`/out.
+  using PostFetch = std::function<void(const Node& node, const fs::path& folder)>;
+
+  Fetcher(const Context& context, const toolchain::Python& python, PostFetch post_fetch);
+
+  fs::path PathOf(const Node& node) const;
+  // Makes sure that PathOf(node) is there and unchanged. Throws Error.
+  void Ensure(const Node& node) const;
+
+ private:
+  void Download(const std::string& url, const fs::path& file) const;
+  void DownloadFromIndex(const std::string& url, const fs::path& file) const;
+  void Clone(const Fetch& fetch, const fs::path& folder) const;
+  void Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path& result) const;
+
+  const Context& context_;
+  const toolchain::Python& python_;
+  PostFetch post_fetch_;
+};
+
+}  // namespace kiln::project::recipe

@@ -1,0 +1,192 @@
+#include "project/recipe/phases.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/embedded.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "compile/shim/nix_flags.h"
+#include "package/archive.h"
+#include "project/python/conventions.h"
+#include "project/python/script.h"
+#include "project/python/script_sandbox.h"
+#include "project/python/source_tree.h"
+#include "project/recipe/archs.h"
+#include "project/recipe/outputs.h"
+#include "project/recipe/phase_log.h"
+#include "project/recipe/variables.h"
+#include "toolchain/probe.h"
+
+namespace kiln::project::recipe {
+namespace {
+
+void CopyWritable(const fs::path& from, const fs::path& to) {
+  fs::copy(from, to, fs::copy_options::recursive | fs::copy_options::copy_symlinks);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(to)) {
+    if (!entry.is_symlink()) fs::permissions(entry, fs::perms::owner_write, fs::perm_options::add);
+  }
+}
+
+[[noreturn]] void ThrowPhaseFailure(const Workshop& workshop, const Node& node,
+                                    const PhaseLog& output, const compile::shim::Report& report,
+                                    int status) {
+  const std::string tail = output.Tail();
+  const std::string_view said = Trim(report.failure);
+  const bool compiler_failed = !said.empty() && output.error().empty();
+  if (!log::IsVerbose()) {
+    log::Raw(tail);
+    if (compiler_failed && !Contains(tail, SplitLines(said).front())) log::Raw(report.failure);
+  }
+  std::string hint = compiler_failed ? report.advice : output.hint();
+  if (hint.empty() && output.error().empty()) {
+    hint = python::AdviceForScript(tail, workshop.confinement.has_value(),
+                                   workshop.context.options.allow_network);
+  }
+  if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
+  throw Error(
+      fmt::format("{} failed in {}: {}", node.name, output.phase(),
+                  output.error().empty() ? fmt::format("exit status {}", status) : output.error()),
+      hint);
+}
+
+}  // namespace
+
+PhaseRun::PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs)
+    : workshop_(workshop),
+      node_(node),
+      outputs_(std::move(outputs)),
+      folder_(workshop.folder() / "work" / HashBytes(outputs_.native()).Hex().substr(0, 12)),
+      lock_(FileLock::Acquire(folder_ / "lock")),
+      work_(folder_ / "work"),
+      own_(folder_ / "own") {
+  for (const fs::path& folder : {work_, own_}) RemoveTree(folder);  // What a killed run left.
+  MakeDirectories(work_ / "build");
+}
+
+PhaseRun::~PhaseRun() { RemoveTree(folder_); }
+
+// Returns the top of the copy, or "" where the phases are left to deal with `src` themselves.
+fs::path PhaseRun::UnpackSource() const {
+  const std::string src = node_.AttrText("src");
+  if (src.empty() || node_.attrs.contains("buildCommand") || node_.attrs.contains("unpackPhase") ||
+      node_.attrs.contains("unpackCmd") || !node_.AttrText("dontUnpack").empty() ||
+      node_.AttrText("format") == "wheel") {
+    return {};
+  }
+  const fs::path path = toolchain::Resolved(workshop_.Resolve(src));
+  const Node* origin = workshop_.recipe.graph.NodeAt(src);
+  const bool replaced = origin != nullptr && origin->kind == Node::kLocalSource;
+  if (!fs::is_directory(path) && !replaced) return {};
+
+  // Whatever a tree is called here, it gets the name that the recipe expects.
+  const std::string expected = Split(node_.AttrText("sourceRoot"), '/')[0];
+  const bool named = !expected.empty() && !expected.starts_with('.');
+  fs::path copy = work_ / "build" / (named ? expected : "source");
+  if (!fs::is_directory(path)) {
+    fs::rename(package::ExtractArchive(path, work_ / "archive"), copy);
+  } else if (origin == nullptr || replaced) {
+    python::SourceTree(path, {workshop_.context.options.output, path / ".git"}).CopyTo(copy);
+  } else {
+    CopyWritable(path, copy);
+  }
+  return copy;
+}
+
+void PhaseRun::WriteScripts(const Environment& own) const {
+  constexpr std::string_view kShellData = "project/recipe/data/shell/";
+  for (const auto& [path, text] : EmbeddedFiles()) {
+    if (path.starts_with(kShellData)) WriteFile(own_ / path.substr(kShellData.size()), text);
+  }
+  const fs::path& python = workshop_.machine.tools.python.executable;
+  python::ScriptCommand(python, own_ / "python", "", {});
+  WriteFile(own_ / "python/check_dependencies.py",
+            Embedded("project/recipe/data/check_dependencies.py"));
+
+  // These are programs and not functions, since recipes also start them through find and xargs.
+  const auto program = [&](const char* name, const std::string& command) {
+    WriteFile(own_ / "bin" / name, fmt::format("#!/bin/sh\n{} \"$@\"\n", command), true);
+  };
+  for (const char* name : {"build2cmake", "kernel-abi-check"}) {
+    program(name, fmt::format("exec \"$TORCHKILN_PROGRAM\" --recipe-tool {}", name));
+  }
+  program("remove-references-to", ":");  // There is no store whose paths would have to be hidden.
+  for (const char* name : {"python", "python3"}) {
+    if (toolchain::Resolved(python.parent_path() / name) == toolchain::Resolved(python)) continue;
+    program(name, "exec " + ShellQuote(python.native()));
+  }
+  WriteFile(own_ / "attrs.sh",
+            WriteVariables(node_, workshop_, workshop_.links().Plain(outputs_), own));
+}
+
+compile::shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpus) const {
+  const toolchain::Toolchain& tools = workshop_.machine.tools;
+  compile::shim::ServerOptions options{.env = workshop_.env,
+                                       .roots = {{"work", work_}},
+                                       .confinement = workshop_.confinement,
+                                       .archs_origin = tools.archs_origin};
+  if (!source.empty()) options.roots.push_back({"source", source});
+  // A recipe that narrows the list knows what its package cannot be built for.
+  const ArchReview archs = ArchReview::Of(node_, workshop_.machine);
+  if (tools.archs_requested && (archs.overruled || archs.dropped.empty())) {
+    options.archs = tools.cuda_archs;
+  }
+
+  Environment& env = options.env;
+  python::UsePrivateFolders(work_, env);
+  env["PATH"] = (own_ / "bin").string() + ":" + env["PATH"];
+  env["TORCHKILN_PROGRAM"] = fs::read_symlink("/proc/self/exe");
+  env["NIX_BUILD_CORES"] = std::to_string(workshop_.context.engine.jobs());
+  env["NIX_BUILD_TOP"] = work_ / "build";
+  env[compile::shim::kNixFlagsSwitch] = "1";
+  if (options.confinement) {
+    options.confinement->writable = {work_, outputs_};
+    options.confinement->temporary = env.at("TMPDIR");
+    options.confinement->gpus = wants_gpus;
+    options.confinement->readable.push_back(own_);
+    for (const fs::path& path : workshop_.ReadableFor(node_)) {
+      options.confinement->readable.push_back(path);
+    }
+  }
+  return options;
+}
+
+void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
+  if (!node_.links.empty()) {
+    std::vector<fs::path> prefixes;
+    for (const std::string& path : node_.links) prefixes.emplace_back(workshop_.Resolve(path));
+    WriteLinks(MergePrefixes(prefixes), outputs_ / "out");
+  }
+  const fs::path source = UnpackSource();
+  WriteScripts({{"kilnUnpacked", source}, {"kilnWheelFolder", wants_wheel ? work_ / "wheel" : ""}});
+
+  const Context& context = workshop_.context;
+  PhaseLog output(node_.name, CmakeReport(workshop_.catalog, workshop_.machine.cuda_version[0]));
+  compile::shim::Server server(context.engine, context.compiler, ShimOptions(source, wants_gpus));
+  const ProcessResult result = RunProcess(
+      server.Prepare({.argv = {"bash", own_ / "setup.sh"},
+                      .cwd = work_ / "build",
+                      .merge_output = true,
+                      .on_output = [&](std::string_view bytes) { output.Feed(bytes); }}));
+  report_ = server.Finish();
+  output.Finish();
+  findings_ = output.findings();
+  if (!result.ok()) ThrowPhaseFailure(workshop_, node_, output, report_, result.status);
+
+  for (const std::string& name : node_.outputs) {
+    if (fs::exists(fs::symlink_status(outputs_ / name))) continue;
+    throw Error(fmt::format("{} did not make its output '{}'", node_.name, name),
+                fmt::format("a phase has to create ${}", name));
+  }
+}
+
+fs::path PhaseRun::Wheel() const {
+  if (!fs::is_directory(fs::symlink_status(work_ / "wheel"))) return {};
+  for (const fs::path& file : toolchain::Entries(work_ / "wheel")) {
+    if (fs::is_regular_file(fs::symlink_status(file))) return file;
+  }
+  return {};
+}
+
+}  // namespace kiln::project::recipe

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "base/file_lock.h"
+#include "compile/shim/server.h"
+#include "project/recipe/workshop.h"
+
+namespace kiln::project::recipe {
+
+// One run of a derivation's phases, in the sandbox, with its compiles going through the engine.
+//
+// The folder that it works in is the same for every run into the same outputs, and starts empty.
+// So what a build system writes about its own place is the same too, and a second run's compiles
+// find their results in the cache.
+class PhaseRun {
+ public:
+  // `outputs` exists, and is the folder for `out` and the rest.
+  PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs);
+  ~PhaseRun();
+  PhaseRun(const PhaseRun&) = delete;
+  PhaseRun& operator=(const PhaseRun&) = delete;
+
+  // Throws Error, with the end of the output, if a phase fails or an output is not made.
+  void Run(bool wants_wheel, bool wants_gpus);
+
+  const fs::path& work() const { return work_; }
+  const compile::shim::Report& report() const { return report_; }
+  const Strings& findings() const { return findings_; }
+  fs::path Wheel() const;  // Empty if it made none.
+
+ private:
+  fs::path UnpackSource() const;
+  void WriteScripts(const Environment& own) const;
+  compile::shim::ServerOptions ShimOptions(const fs::path& source, bool wants_gpus) const;
+
+  const Workshop& workshop_;
+  const Node& node_;
+  fs::path outputs_;
+  fs::path folder_;
+  FileLock lock_;
+  fs::path work_;  // The scripts' to write in.
+  fs::path own_;   // Ours, which they may read.
+  compile::shim::Report report_;
+  Strings findings_;
+};
+
+}  // namespace kiln::project::recipe

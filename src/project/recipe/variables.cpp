@@ -1,0 +1,215 @@
+#include "project/recipe/variables.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "project/recipe/archs.h"
+#include "project/recipe/outputs.h"
+#include "toolchain/probe.h"
+
+namespace kiln::project::recipe {
+namespace {
+
+using toolchain::Present;
+
+void AddOnce(Strings& list, const std::string& item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(item);
+}
+
+struct UsedInput {
+  std::string path;  // With its marker.
+  const Node* node;  // Null for a plain path.
+  bool direct;
+};
+
+void CollectInputs(const Graph& graph, const std::string& path, bool direct,
+                   std::vector<UsedInput>& used) {
+  if (std::ranges::count(used, path, &UsedInput::path) > 0) return;
+  const Node* node = graph.NodeAt(path);
+  used.push_back({path, node, direct});
+  if (node == nullptr) return;
+  for (const auto& [role, paths] : node->inputs) {
+    if (role != "dependencies" && !Contains(role, "ropagated")) continue;
+    for (const std::string& next : paths) CollectInputs(graph, next, false, used);
+  }
+  // Whoever takes a package's headers needs its libraries too, wherever they were split to.
+  if (node->outputs.size() == 1) return;
+  for (const std::string& output : node->outputs) {
+    CollectInputs(graph, Marker{node->id, output}.Text(), false, used);
+  }
+}
+
+// `at_run_time`: whether what links to its libraries has to be told where they are.
+void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& links,
+               InputSettings& settings) {
+  if (std::ranges::count(settings.prefixes, prefix.string()) > 0) return;
+  settings.prefixes.push_back(prefix);
+  for (const fs::path& folder : {prefix / "include", prefix / "include/cccl"}) {
+    if (Present(folder)) settings.compile_flags.push_back("-isystem " + folder.string());
+  }
+  for (const fs::path& folder : LibraryFoldersOf(prefix)) {
+    settings.library_folders.push_back(folder);
+    if (const Links names = UnversionedLibraries(folder); !names.empty()) {
+      settings.library_folders.push_back(links.Make(names));
+    }
+    const auto is_shared = [](const fs::path& file) {
+      return Contains(file.filename().native(), ".so");
+    };
+    if (at_run_time && std::ranges::any_of(toolchain::Entries(folder), is_shared)) {
+      settings.link_flags.push_back("-rpath " + folder.string());
+    }
+  }
+}
+
+void AddInput(const UsedInput& input, const Workshop& workshop, InputSettings& settings) {
+  const fs::path prefix = workshop.Resolve(input.path);
+  FoundInput::Origin origin = FoundInput::kSupplied;
+  if (input.node != nullptr && input.node->kind == Node::kInput) {
+    origin = workshop.inputs.found.at(input.node->id).origin;
+    const Package* package = workshop.catalog.Find(input.node->scope, input.node->name);
+    if (input.direct && package != nullptr) AddOnce(settings.hooks, package->hook);
+  }
+  const auto& torch = workshop.machine.tools.python.torch;
+  const bool in_torch = torch && toolchain::Resolved(prefix) == toolchain::Resolved(torch->root);
+  if (origin == FoundInput::kBuiltIn || origin == FoundInput::kPython ||
+      origin == FoundInput::kSystem || in_torch || prefix == "/usr") {
+    return;
+  }
+  if (Present(prefix / "bin")) AddOnce(settings.path, prefix / "bin");
+  if (origin == FoundInput::kSupplied) {
+    for (const fs::path& folder : PythonFoldersOf(prefix)) AddOnce(settings.python_path, folder);
+  }
+  // Torch loads its own GPU libraries first, and a path to them would tie the result to this place.
+  const bool loaded_by_torch =
+      settings.has_torch && origin != FoundInput::kSupplied && origin != FoundInput::kPrefix;
+  AddPrefix(prefix, !loaded_by_torch, workshop.links(), settings);
+}
+
+bool IsShellName(std::string_view name) {
+  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+         std::ranges::all_of(name, allowed);
+}
+
+class VariableWriter {
+ public:
+  VariableWriter(const Node& node, const Workshop& workshop, const fs::path& outputs)
+      : node_(node), workshop_(workshop), outputs_(outputs) {}
+
+  void Set(const std::string& name, const std::string& value, bool exported) {
+    // The kernel starts no program whose environment has a longer one.
+    constexpr size_t kLongestVariable = 120 << 10;
+    if (!IsShellName(name)) return;
+    text_ += fmt::format("{}{}={}\n", exported && value.size() < kLongestVariable ? "export " : "",
+                         name, Quoted(value));
+  }
+
+  void SetAttribute(const std::string& name, const Attribute& attribute) {
+    if (!node_.structured || attribute.shape == Attribute::kText) {
+      return Set(name, attribute.Text(), !node_.structured);
+    }
+    if (!IsShellName(name)) return;
+    const bool set = attribute.shape == Attribute::kSet;
+    text_ += fmt::format("unset {0}; declare -{1} {0}=(", name, set ? 'A' : 'a');
+    for (size_t i = 0; i < attribute.words.size(); ++i) {
+      const std::string word = Quoted(attribute.words[i]);
+      text_ += set && i % 2 == 0 ? "[" + word + "]=" : word + " ";
+    }
+    text_ += ")\n";
+  }
+
+  // Puts `items` in front of what the variable holds.
+  void Extend(const std::string& name, const Strings& items, std::string_view separator = ":") {
+    if (items.empty()) return;
+    text_ += fmt::format("export {0}={1}\"${{{0}:+{2}${0}}}\"\n", name,
+                         Quoted(Join(items, separator)), separator);
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string Quoted(const std::string& value) const {
+    return ShellQuote(WithOutputs(workshop_.Resolve(value), node_, outputs_));
+  }
+
+  const Node& node_;
+  const Workshop& workshop_;
+  const fs::path& outputs_;
+  std::string text_;
+};
+
+void WriteInputSettings(const InputSettings& settings, const Workshop& workshop,
+                        VariableWriter& writer) {
+  Strings prefixes = settings.prefixes;
+  Strings pkg_config;
+  for (const std::string& prefix : prefixes) {
+    pkg_config.insert(pkg_config.end(), {prefix + "/lib/pkgconfig", prefix + "/share/pkgconfig"});
+  }
+  if (const auto& torch = workshop.machine.tools.python.torch; torch && settings.has_torch) {
+    prefixes.push_back(workshop.links().Plain(torch->root));
+  }
+  Strings link_flags = settings.link_flags;
+  for (const std::string& folder : settings.library_folders) link_flags.push_back("-L" + folder);
+  writer.Extend("PATH", settings.path);
+  writer.Extend("PYTHONPATH", settings.python_path);
+  writer.Extend("CMAKE_PREFIX_PATH", prefixes);
+  writer.Extend("CMAKE_LIBRARY_PATH", settings.library_folders);
+  writer.Extend("PKG_CONFIG_PATH", pkg_config);
+  writer.Extend("NIX_CFLAGS_COMPILE", settings.compile_flags, " ");
+  writer.Extend("NIX_LDFLAGS", link_flags, " ");
+  writer.Set("kilnHooks", Join(settings.hooks, " "), false);
+  writer.Set("kilnPythonPath", Join(settings.python_path, ":"), false);
+}
+
+}  // namespace
+
+InputSettings InputSettings::Of(const Node& node, const Workshop& workshop) {
+  std::vector<UsedInput> used;
+  for (const auto& [role, paths] : node.inputs) {
+    for (const std::string& path : paths) CollectInputs(workshop.recipe.graph, path, true, used);
+  }
+  InputSettings settings;
+  settings.has_torch = std::ranges::any_of(used, [](const UsedInput& input) {
+    return input.node != nullptr && input.node->kind == Node::kInput && input.node->name == "torch";
+  });
+  for (const UsedInput& input : used) AddInput(input, workshop, settings);
+  return settings;
+}
+
+std::string WriteVariables(const Node& node, const Workshop& workshop, const fs::path& outputs,
+                           const Environment& own) {
+  VariableWriter writer(node, workshop, outputs);
+  writer.Set("name", node.name, !node.structured);
+  for (const auto& [name, attribute] : node.attrs) writer.SetAttribute(name, attribute);
+  for (const auto& [role, paths] : node.inputs)
+    writer.SetAttribute(role, {Attribute::kList, paths});
+  for (const auto& [name, value] : node.env) writer.Set(name, value, true);
+  for (const std::string& output : node.outputs) writer.Set(output, outputs / output, true);
+
+  if (const ArchReview archs = ArchReview::Of(node, workshop.machine); archs.overruled) {
+    writer.Set(archs.variable, Join(workshop.machine.tools.Archs(), ";"), true);
+  }
+  for (const auto& [name, value] : workshop.context.options.env) {
+    // The others are in the environment already, and may have had shims put in their place.
+    const bool overrides = node.env.contains(name) || node.attrs.contains(name);
+    if (overrides || !workshop.env.contains(name)) writer.Set(name, value, true);
+  }
+  WriteInputSettings(InputSettings::Of(node, workshop), workshop, writer);
+  // So that a program finds the libraries that are installed with it, as under nixpkgs' linker.
+  if (node.builder != "python") {
+    const bool split = std::ranges::count(node.outputs, "lib") > 0;
+    writer.Extend("NIX_LDFLAGS", {"-rpath", outputs / (split ? "lib" : "out") / "lib"}, " ");
+  }
+
+  writer.Set("__structuredAttrs", node.structured ? "1" : "", false);
+  writer.Set("kilnBuilder", node.builder, false);
+  writer.Set("kilnOutputs", Join(node.outputs, " "), false);
+  writer.Set("kilnPython", workshop.machine.tools.python.executable, false);
+  writer.Set("kilnSitePackages", workshop.machine.SitePackages(), false);
+  for (const auto& [name, value] : own) writer.Set(name, value, false);
+  return writer.text();
+}
+
+}  // namespace kiln::project::recipe

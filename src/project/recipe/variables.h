@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "project/recipe/workshop.h"
+
+namespace kiln::project::recipe {
+
+// What a derivation's inputs, and those that they propagate, add to its environment.
+struct InputSettings {
+  Strings path;
+  Strings python_path;
+  Strings prefixes;  // For CMake and pkg-config.
+  Strings library_folders;
+  Strings compile_flags;
+  Strings link_flags;
+  Strings hooks;
+  bool has_torch = false;
+
+  static InputSettings Of(const Node& node, const Workshop& workshop);
+};
+
+// The script that sets a derivation's attributes and environment for data/shell/setup.sh. Its
+// outputs are under `outputs`. `own` are further shell variables, which are not exported.
+std::string WriteVariables(const Node& node, const Workshop& workshop, const fs::path& outputs,
+                           const Environment& own);
+
+}  // namespace kiln::project::recipe

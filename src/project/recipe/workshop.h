@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "compile/shim/layout.h"
+#include "engine/sandbox.h"
+#include "project/recipe/inputs.h"
+#include "project/recipe/links.h"
+
+namespace kiln::project::recipe {
+
+// What all the derivations of one build share: the recipe, and the path behind each marker.
+class Workshop {
+ public:
+  Workshop(const Context& context, const Machine& machine, const Catalog& catalog,
+           const Recipe& recipe, const Inputs& inputs);
+
+  const Context& context;
+  const Machine& machine;
+  const Catalog& catalog;
+  const Recipe& recipe;
+  const Inputs& inputs;
+  const Environment env;  // Of every script, before the recipe's own and without shims.
+  const std::optional<engine::Confinement> confinement;
+
+  // recipes-1/ in the store, or beside the shims if the store's path is not one that scripts take.
+  const fs::path& folder() const { return folder_; }
+  const LinkFolders& links() const { return links_; }
+
+  // For a derivation, the folder that holds its outputs; for any other node, the thing itself.
+  void Place(const Node& node, const fs::path& path);
+  void PlaceAsAlias(const Node& node, const fs::path& path);  // All its outputs are `path`.
+  void PlaceInput(const Node& node);
+  // `text` with the paths in place of markers. All those nodes must have been placed.
+  std::string Resolve(std::string text) const;
+  // What scripts must be able to read for that node's sake.
+  std::vector<fs::path> ReadableFor(const Node& node) const;
+
+ private:
+  struct Placed {
+    fs::path real;
+    fs::path plain;
+    bool has_outputs = false;
+  };
+
+  fs::path ToolchainPrefix(const std::string& name) const;
+  fs::path CudaPrefix() const;
+
+  compile::shim::Layout shims_;
+  fs::path folder_;
+  LinkFolders links_;
+  std::map<std::string, Placed> placed_;
+  std::map<std::string, std::string> spellings_;  // Texts that are replaced before markers are.
+};
+
+}  // namespace kiln::project::recipe

@@ -1,0 +1,5 @@
+from ._step import STEP
+
+
+def main() -> None:
+    print(STEP)
