@@ -32,6 +32,7 @@ build ninja-build
 build nlohmann-json3-dev
 build patch
 build patchelf
+build patchutils
 build python3-dev
 build python3-venv
 build zlib1g-dev
@@ -47,6 +48,7 @@ test iproute2
 test libamdhip64-dev
 test munge
 test nginx-light
+test nix-bin
 test rocm-device-libs
 test slurm-client
 test slurmctld

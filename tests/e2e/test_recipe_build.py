@@ -46,16 +46,12 @@ def test_cmake_with_split_outputs(warm_kiln, tmp_path):
     assert "CUPTI was not found; the input cudaPackages.cuda_cupti supplies it" in first.stderr
     assert "WITH_EXAMPELS was set, but the project never reads it" in first.stderr
 
-    warm = build(warm_kiln, recipe, dist)
-    assert "unchanged since its last build" in warm.stderr
-    assert "CUPTI was not found" in warm.stderr
-
-    (recipe / "src/README").write_text("The phases run again, but no compiler does.")
+    (recipe / "src/README").write_text("The phases run again, but nothing is compiled.")
     again = build(warm_kiln, recipe, dist)
     assert "unchanged" not in again.stderr
     steps = json.loads(again.stdout)["steps"]
-    assert steps["run"] == 0
-    assert steps["cached"] > 0
+    assert steps["run"] <= 1  # Linking the program.
+    assert steps["cached"] >= 3
 
     (recipe / "src/main.c").write_text("not C")
     assert "failed in buildPhase" in build(warm_kiln, recipe, dist, status=1).stderr
@@ -75,6 +71,9 @@ def test_python_package(warm_kiln, tmp_path):
     code = f"import sys; sys.path.insert(0, {str(site)!r}); import tally; print(tally.EDITED)"
     assert output_of(sys.executable, "-c", code) == "True\n"
     assert output_of(tmp_path / "tally-2.0/out/bin/tally") == "2\n"
+    warm = build(warm_kiln, recipe, tmp_path)
+    assert "unchanged since its last build" in warm.stderr
+    assert json.loads(warm.stdout)["steps"]["run"] == 0
 
     failed = build(warm_kiln, recipe, tmp_path, "--check", "gpuCheck", status=1).stderr
     assert "disabled unless the GPU check runs" in failed

@@ -127,7 +127,8 @@ def test_gitlab_with_post_fetch(build, site, tree):
     (tree / "link").unlink()
     build(
         f'src = fetchFromGitLab {{ domain = "{site.host}"; protocol = "http"; owner = "us";'
-        f' repo = "project"; rev = "1.0"; sha256 = "{tree_hash(tree)}"; postFetch = "rm $out/link"; }};'
+        f' repo = "project"; rev = "1.0"; sha256 = "{tree_hash(tree)}";'
+        ' postFetch = "rm $out/link"; };'
     )
     assert site.requests == ["/api/v4/projects/us%2Fproject/repository/archive.tar.gz?sha=1%2E0"]
 
@@ -147,7 +148,8 @@ def test_pypi_and_url(build, site, tree):
 def test_a_patch_is_hashed_without_its_headers(build, site, tree):
     hunk = "@@ -1 +1 @@\n-content\n+patched\n"
     site.path("fix.patch").write_text(
-        f"Subject: a fix\n\ndiff --git a/file b/file\nindex 1..2 100644\n--- a/file\n+++ b/file\n{hunk}"
+        "Subject: a fix\n\ndiff --git a/file b/file\nindex 1..2 100644\n"
+        f"--- a/file\n+++ b/file\n{hunk}"
     )
     hash = sri(f"--- a/sub/file\n+++ b/sub/file\n{hunk}".encode())
     build(

@@ -47,9 +47,9 @@ patchPhase() {
   concatTo flags patchFlags=-p1
   for file in "${files[@]}"; do
     case $file in
-      *.gz) reader=zcat ;;
-      *.bz2) reader=bzcat ;;
-      *.xz) reader=xzcat ;;
+      *.gz) reader="zcat" ;;
+      *.bz2) reader="bzcat" ;;
+      *.xz) reader="xzcat" ;;
       *) reader="cat" ;;
     esac
     echo "applying ${file##*/}"
