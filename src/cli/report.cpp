@@ -197,7 +197,8 @@ std::string Savings(const Timeline& timeline, const engine::Totals& totals) {
                                  totals.cached + totals.run);
   if (totals.saved_seconds > 0)
     html += fmt::format(" They had taken {} of core time.", FormatDuration(totals.saved_seconds));
-  if (timeline.unpruned_bytes == 0) return html + "</p><p>Nothing was pruned.</p>";
+  if (timeline.unpruned_bytes == timeline.pruned_bytes)
+    return html + "</p><p>Nothing was pruned.</p>";
   return html + fmt::format("</p><p>Pruning cut what the compilers had to parse from {} to {}.</p>",
                             FormatSize(timeline.unpruned_bytes), FormatSize(timeline.pruned_bytes));
 }

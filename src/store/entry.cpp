@@ -13,6 +13,7 @@ namespace {
 
 // Level 1 shrinks compiler text about eightfold at several hundred MB/s.
 constexpr int kZstdLevel = 1;
+constexpr std::uint64_t kTrustedSizeBytes = 256 << 20;
 constexpr std::size_t kSealBytes = sizeof(Digest::bytes);
 
 std::string CompressFrame(std::string_view content) {
@@ -32,7 +33,7 @@ std::optional<std::string> DecompressFrame(std::string_view frame) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
                                                                      ZSTD_freeDCtx);
   std::string content;
-  content.reserve(claimed);
+  content.reserve(std::min(claimed, kTrustedSizeBytes));
   ZSTD_inBuffer in{frame.data(), frame.size(), 0};
   for (std::size_t filled = 0;;) {
     content.resize(std::min<std::uint64_t>(claimed, filled + (32 << 20)));
