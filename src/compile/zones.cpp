@@ -23,6 +23,8 @@ constexpr KnownLibrary kKnownLibraries[] = {
     {"cuda_runtime.h", Zone::kLibrary,
      "cublas cusparse cusolver cudnn cufft cuComplex.h cuda.h cuda_fp cuda_bf16."},
     {"bits/stl_vector.h", Zone::kStandard, ""},
+    {"immintrin.h", Zone::kStandard, ""},
+    {"arm_neon.h", Zone::kStandard, "arm_"},
 };
 
 bool IsInstalled(const PathMap& map, const std::string& folder) {

@@ -9,8 +9,9 @@ namespace kiln::prune {
 
 struct Decl {
   enum Kind : std::uint8_t {
-    kOpaque,  // Not understood, or of a kind that always stays.
-    kBlock,   // A namespace or `extern "C" {`.
+    kOpaque,     // Not understood, or of a kind that always stays.
+    kBlock,      // A namespace or `extern "C" {`.
+    kDirective,  // A using-directive, a namespace alias or a lone `;`. It stays and needs nothing.
     kClass,
     kEnumeration,
     kAlias,  // A typedef, an alias or a concept.
@@ -45,7 +46,9 @@ struct Decl {
     kIsSplit = 1 << 21,      // A class whose members follow as Decls.
     kIsDefaulted = 1 << 22,
     kHasBases = 1 << 23,
-    kIsGuide = 1 << 24,  // A deduction guide.
+    kInUnnamedNamespace = 1 << 24,
+    kInLinkageBlock = 1 << 25,
+    kIsGuide = 1 << 26,  // A deduction guide.
   };
 
   Kind kind = kOpaque;

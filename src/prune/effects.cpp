@@ -94,12 +94,15 @@ class EffectFinder : UseVisitor {
     return reached_;
   }
 
-  void UseEntity(EntityId entity) override { reached_ = reached_ || entities_[entity] != 0; }
+  void UseEntity(EntityId entity, Mention /*mention*/) override {
+    reached_ = reached_ || entities_[entity] != 0;
+  }
 
   // To call another library's function by its arguments, one has to name that library's types.
   void UseCall(Symbol name, Index /*horizon*/) override {
     for (EntityId id = outline_.scopes.FirstNamed(name); id != 0; id = outline_.scopes[id].next) {
-      if (outline_.scopes.Outermost(outline_.scopes[id].scope) == library_) UseEntity(id);
+      if (outline_.scopes.Outermost(outline_.scopes[id].scope) == library_)
+        UseEntity(id, Mention::kPlain);
     }
   }
 

@@ -252,7 +252,8 @@ PragmaScope ScopeOfDirective(std::string_view directive) {
   const auto is_one_of = [&](std::initializer_list<std::string_view> starts) {
     return std::ranges::any_of(starts, [&](auto start) { return directive.starts_with(start); });
   };
-  if (is_one_of({"GCC diagnostic", "clang diagnostic", "nv_diag", "GCC visibility"})) {
+  if (is_one_of({"GCC diagnostic", "clang diagnostic", "nv_diag", "GCC visibility",
+                 "GCC push_options", "GCC pop_options", "GCC target", "GCC optimize"})) {
     return PragmaScope::kStacked;
   }
   const bool opens_region = is_one_of({"omp declare target", "omp end", "omp begin", "omp requires",

@@ -10,10 +10,10 @@ class OutlineReader {
   explicit OutlineReader(Outline& outline)
       : outline_(outline), tokens_(outline.tokens), decls_(outline.decls) {}
 
-  void ReadNamespaceBody(Index at, Index end, ScopeId scope) {
+  void ReadNamespaceBody(Index at, Index end, ScopeId scope, std::uint32_t flags) {
     while (at < end) {
       const DeclId id = decls_.size();
-      decls_.push_back({.begin = at, .header_end = at, .scope = scope});
+      decls_.push_back({.flags = flags, .begin = at, .header_end = at, .scope = scope});
       if (!ReadBlock(id) && !ReadNamespaceDirective(decls_[id])) ReadInNamespace(id);
       at = Close(id);
     }
@@ -29,6 +29,7 @@ class OutlineReader {
     Index at = decls_[id].begin;
     ScopeId scope = decls_[id].scope;
     bool is_first = false;
+    bool is_named = false;
     if (tokens_[at] == kExtern && tokens_[at + 1] == kLiteral && tokens_[at + 2] == '{') {
       at += 2;
     } else {
@@ -41,6 +42,7 @@ class OutlineReader {
       for (; at < open; at = tokens_.After(at)) {
         is_inline = is_inline || tokens_[at] == kInline;
         if (!IsName(tokens_[at])) continue;
+        is_named = true;
         scope = outline_.scopes.OpenNamespace(scope, tokens_[at], std::exchange(is_inline, false));
       }
       is_first = outline_.scopes.entity_count() != entities;
@@ -52,13 +54,20 @@ class OutlineReader {
     // An empty block can go, unless it is what declares the namespace or gives it attributes.
     const bool plain = !is_first && tokens_[block.begin] != kInline && tokens_[at - 1] != ')';
     block.zone = plain ? tokens_.ZoneOf(block.begin, at + 1) : Zone::kKept;
-    ReadNamespaceBody(at + 1, block.end - 1, scope);
+    if (tokens_[block.begin] == kExtern) block.flags |= Decl::kInLinkageBlock;
+    if (tokens_[block.begin] != kExtern && !is_named) block.flags |= Decl::kInUnnamedNamespace;
+    ReadNamespaceBody(at + 1, block.end - 1, scope, block.flags);
     return true;
   }
 
   // `using namespace a::b;` or `namespace c = a::b;`
   bool ReadNamespaceDirective(Decl& decl) {
     const Index at = outline_.syntax.SkipAttributes(decl.begin);
+    if (tokens_[at] == ';') {
+      decl.kind = Decl::kDirective;
+      decl.end = at + 1;
+      return true;
+    }
     const bool is_alias =
         tokens_[at] == kNamespace && IsName(tokens_[at + 1]) && tokens_[at + 2] == '=';
     if (!is_alias && (tokens_[at] != kUsing || tokens_[at + 1] != kNamespace)) return false;
@@ -73,6 +82,7 @@ class OutlineReader {
         outline_.scopes.AddUsingDirective(decl.scope, target);
       }
     }
+    decl.kind = Decl::kDirective;
     decl.end = name_.end + 1;
     return true;
   }
@@ -94,10 +104,23 @@ class OutlineReader {
 
   EntityId Declare(DeclId id, Symbol name) {
     const EntityId entity = outline_.scopes.Declare(decls_[id].scope, name);
+    const Decl& decl = decls_[id];
+    const bool is_class = (decl.kind == Decl::kClass && !decl.Has(Decl::kIsTemplate)) ||
+                          (decl.kind == Decl::kUsingName && NamesOnlyClasses(decl));
+    outline_.scopes[entity].is_only_class = is_class && (outline_.scopes[entity].is_only_class ||
+                                                         outline_.scopes[entity].decls.empty());
     outline_.scopes[entity].decls.push_back(id);
     if (decls_[id].kind != Decl::kFunction && decls_[id].kind != Decl::kVariable)
       outline_.scopes[entity].is_type = true;
     return entity;
+  }
+
+  bool NamesOnlyClasses(const Decl& decl) const {
+    EntityId id = outline_.scopes.FirstNamed(decl.name);
+    for (; id != 0; id = outline_.scopes[id].next) {
+      if (!outline_.scopes[id].is_only_class && !outline_.scopes[id].decls.empty()) return false;
+    }
+    return true;
   }
 
   // `a::b::C<T>::f` is declared in a::b, as a member of a class.
@@ -163,7 +186,7 @@ class OutlineReader {
     for (Index at = owner.body + 1; at < tokens_.list[owner.body].match;) {
       const DeclId member = decls_.size();
       decls_.push_back({.zone = owner.zone,
-                        .flags = owner.flags & Decl::kInTemplate,
+                        .flags = owner.flags & (Decl::kInTemplate | Decl::kInUnnamedNamespace),
                         .begin = at,
                         .scope = owner.scope,
                         .owner = id,
@@ -190,7 +213,7 @@ class OutlineReader {
 Outline::Outline(const Tokens& tokens)
     : tokens(tokens), syntax(tokens), scopes(tokens.symbols.size()) {
   decls.reserve(tokens.end / 16);
-  OutlineReader(*this).ReadNamespaceBody(1, tokens.end, Scopes::kGlobal);
+  OutlineReader(*this).ReadNamespaceBody(1, tokens.end, Scopes::kGlobal, 0);
 }
 
 std::string Outline::NameInScope(const Decl& decl) const {

@@ -10,11 +10,11 @@ namespace {
 
 class Rewriter {
  public:
-  Rewriter(const Outline& outline, Pass pass, const Strings& device_variables)
+  Rewriter(const Outline& outline, const Options& options)
       : outline_(outline),
         tokens_(outline.tokens),
-        fates_(DecideFates(outline, pass, device_variables)),
-        writer_(tokens_, Preamble(pass)) {}
+        fates_(DecideFates(outline, options)),
+        writer_(tokens_, Preamble(options.pass)) {}
 
   Pruned Run() {
     DropEmptyBlocks();
@@ -26,7 +26,7 @@ class Rewriter {
 
  private:
   std::string Preamble(Pass pass) const {
-    if (std::ranges::find(fates_, Fate::kHollowed) == fates_.end()) return "";
+    if (std::ranges::find(fates_, Fate::kTrapped) == fates_.end()) return "";
     const char* spaces =
         pass == Pass::kDevice ? "__attribute__((host)) __attribute__((device)) " : "";
     return std::string("extern \"C\" __attribute__((noreturn, nothrow)) ") + spaces + "void " +
@@ -60,15 +60,27 @@ class Rewriter {
       }
       result_.changed = true;
       writer_.Copy(After(decl.begin - 1));
-      // Where a constructor's initialisers go, its body cannot stay.
-      const bool is_constructor = decl.Has(Decl::kIsConstructor);
-      const bool declared_elsewhere = decl.Has(Decl::kIsOutOfLine) && !decl.Has(Decl::kSpecialises);
-      if (fates_[id] == Fate::kHollowed && !(is_constructor && declared_elsewhere)) {
-        writer_.Copy(tokens_.list[decl.body].offset, true);
-        writer_.Insert(is_constructor ? ";" : "{" + std::string(kDroppedBodyTrap) + "();}");
-      }
+      WriteRemains(id);
       writer_.Skip(After(decl.end - 1));
-      if (fates_[id] == Fate::kDropped || is_constructor) NoteDropped(id);
+    }
+  }
+
+  void WriteRemains(DeclId id) {
+    const Decl& decl = outline_.decls[id];
+    const std::string trap(kDroppedBodyTrap);
+    if (fates_[id] == Fate::kDropped) return NoteDropped(id);
+    const bool is_class = fates_[id] == Fate::kForwardDeclared;
+    writer_.Copy(tokens_.list[is_class ? decl.name_at + 1 : decl.body].offset, true);
+    if (fates_[id] == Fate::kTrapped) {
+      writer_.Insert("{" + trap + "();}");
+    } else if (is_class) {
+      writer_.Insert(";");
+    } else if (decl.Has(Decl::kInTemplate | Decl::kSpecialises | Decl::kIsExtern |
+                        Decl::kInLinkageBlock)) {
+      writer_.Insert(";");  // It cannot be given a tag.
+      NoteDropped(id);
+    } else {
+      writer_.Insert(" __attribute__((abi_tag(\"" + trap + "\")));");
     }
   }
 
@@ -105,12 +117,11 @@ class Rewriter {
 
 }  // namespace
 
-Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of,
-             const Strings& device_variables) {
+Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const Options& options) {
   const std::optional<Tokens> tokens = Tokenize(text, zone_of);
   if (!tokens) return {.text = std::string(text)};
   const Outline outline(*tokens);
-  return Rewriter(outline, pass, device_variables).Run();
+  return Rewriter(outline, options).Run();
 }
 
 }  // namespace kiln::prune

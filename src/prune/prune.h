@@ -23,13 +23,27 @@ enum class Pass {
   kDevice,  // For cicc, which needs host functions only to find the kernels that they launch.
 };
 
-// What the body of a function that is thought to be unused calls instead. It is never defined.
+enum class Depth {
+  kDeep,      // Bodies go that are very unlikely to be called. If one is, a guard says so.
+  kCautious,  // Whatever stays, stays with its body.
+};
+
+struct Options {
+  Pass pass = Pass::kHost;
+  Depth depth = Depth::kDeep;
+  // The host half of a CUDA source registers the variables of the device half, some of which are
+  // plain constants in its own text. This is the device half's Pruned::device_variables.
+  Strings device_variables;
+};
+
+// An undefined symbol that contains this stands for a function whose body was dropped. The body
+// calls a function of this name instead, or the declaration carries it as an ABI tag.
 inline constexpr std::string_view kDroppedBodyTrap = "__kiln_dropped_body";
 
 struct Pruned {
   std::string text;
-  // Functions whose definitions are gone, as "innermost scope::name". An object that leaves one of
-  // them undefined was pruned wrongly.
+  // Other functions whose definitions are gone, as "innermost scope::name". An object that leaves
+  // one of them undefined was pruned wrongly.
   std::set<std::string> dropped_bodies;
   Strings device_variables;  // Those that stay, named likewise and sorted.
   bool changed = false;
@@ -39,10 +53,6 @@ using ZoneOfFile = std::function<Zone(std::string_view file)>;
 
 // Every token that stays keeps its file, line and column. Text whose brackets do not match comes
 // back unchanged, for the compiler to report.
-//
-// The host half of a CUDA source registers the variables of the device half, some of which are
-// plain constants in its own text, so it is given their names.
-Pruned Prune(std::string_view text, Pass pass, const ZoneOfFile& zone_of,
-             const Strings& device_variables = {});
+Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const Options& options);
 
 }  // namespace kiln::prune

@@ -40,10 +40,27 @@ bool ReadSimpleType(const Outline& outline, Index at, Index end, SimpleType& typ
   return true;
 }
 
+// Those that need two arguments take braces.
+bool Converts(const Outline& outline, const Decl& constructor) {
+  const Tokens& tokens = outline.tokens;
+  const Index close = tokens.list[constructor.parameters].match;
+  const Index first = constructor.parameters + 1 + (tokens[constructor.parameters + 1] == kConst);
+  const bool copies = tokens[first] == constructor.name &&
+                      (tokens[first + 1] == '&' || tokens[first + 1] == kAndAnd);
+  if (first == close || copies) return false;
+  const Index second = outline.syntax.SkipTo(first, ',', close) + 1;
+  if (second > close) return true;
+  const Index end = outline.syntax.SkipTo(second, ',', close);
+  for (Index at = first; at < end; ++at) {
+    if (tokens[at] == '=' || tokens[at] == kEllipsis) return true;
+  }
+  return false;
+}
+
 // What the name of a type stands for.
 struct Resolved {
   std::vector<EntityId> classes;
-  bool aliased = false;
+  std::vector<const Decl*> aliases;
   bool nested = false;  // It is a member of those classes.
 };
 
@@ -71,6 +88,7 @@ class RequirementFinder {
       QualifiedName owner = name;
       owner.parts.resize(1);
       AddType(owner, Match::kExact);
+      if (!found_.empty()) found_[0].is_owner = true;
       if (exact) AddArguments(name.last(), Match::kExact);
     } else if (exact || decl_.Has(Decl::kSpecialises)) {
       AddArguments(name.last(), Match::kExact);
@@ -164,6 +182,12 @@ class RequirementFinder {
                             ? outline_.FindTemplateParameter(decl_, tokens_[at], has_default)
                             : -1;
       if (!has_default) last = std::max(last, place);
+      SimpleType type;
+      Resolved resolved;
+      if (!alone && ReadSimpleType(outline_, at, end, type) &&
+          Resolve(type.name, decl_, 0, resolved) && resolved.aliases.empty() && !resolved.nested) {
+        last = std::max(last, DeducedPlace(type.name.last()));
+      }
       at = end + 1;
     }
     return last;
@@ -220,7 +244,7 @@ class RequirementFinder {
         continue;
       }
       if (decl.kind != Decl::kAlias && decl.kind != Decl::kUsingName) return false;
-      resolved.aliased = resolved.aliased || decl.kind == Decl::kAlias;
+      if (decl.kind == Decl::kAlias) resolved.aliases.push_back(&decl);
       SimpleType type;
       if (!ReadSimpleType(outline_, decl.type_at, decl.end - 1, type) || type.pointer) return false;
       if (!Resolve(type.name, decl, depth + 1, resolved)) return false;
@@ -228,63 +252,43 @@ class RequirementFinder {
     return true;
   }
 
-  void AddType(const QualifiedName& name, Match match, int depth = 0) {
+  void AddType(const QualifiedName& name, Match match, int depth = 0,
+               const Decl* context = nullptr) {
     Resolved resolved;
-    if (!Resolve(name, decl_, 0, resolved) || resolved.classes.empty()) return;
+    if (!Resolve(name, context != nullptr ? *context : decl_, 0, resolved) ||
+        resolved.classes.empty())
+      return;
     // An alias template need not let its arguments be deduced.
-    if (resolved.aliased && name.last().arguments != 0 && in_parameters_ &&
+    if (!resolved.aliases.empty() && name.last().arguments != 0 && in_parameters_ &&
         match == Match::kExact) {
       match = Match::kByConstructor;
     }
     const auto converts = [&](EntityId id) {
-      return resolved.nested || HasConvertingConstructor(id);
+      return resolved.nested || IsConvertibleTo(outline_, id);
     };
     if (match == Match::kByConstructor) {
       match = std::ranges::any_of(resolved.classes, converts) ? Match::kAnyhow : Match::kExact;
     }
     found_.push_back({resolved.classes, match == Match::kAnyhow});
-    if (!resolved.aliased) AddArguments(name.last(), match, depth + 1);
+    if (resolved.aliases.empty()) return AddArguments(name.last(), match, depth + 1, context);
+    const Decl& alias = *resolved.aliases[0];
+    SimpleType type;
+    const bool is_the_only_one =
+        std::ranges::count(resolved.aliases, &alias) == std::ssize(resolved.aliases);
+    if (is_the_only_one && ReadSimpleType(outline_, alias.type_at, alias.end - 1, type)) {
+      AddArguments(type.name.last(), match, depth + 1, &alias);
+    }
   }
 
-  void AddArguments(const QualifiedName::Part& part, Match match, int depth = 0) {
+  void AddArguments(const QualifiedName::Part& part, Match match, int depth = 0,
+                    const Decl* context = nullptr) {
     if (part.arguments == 0 || depth > kMaxArgumentDepth) return;
     for (Index at = part.arguments + 1; at + 1 < part.end;) {
       const Index end = outline_.syntax.SkipTo(at, ',', part.end - 1);
       SimpleType type;
-      if (ReadSimpleType(outline_, at, end, type)) AddType(type.name, match, depth);
+      if (ReadSimpleType(outline_, at, end, type)) AddType(type.name, match, depth, context);
       at = end + 1;
     }
-  }
-
-  // One that can be called with a single argument. The others take braces.
-  bool HasConvertingConstructor(EntityId id) const {
-    for (const DeclId owner : outline_.scopes[id].decls) {
-      for (DeclId at = owner + 1; at < outline_.decls[owner].subtree_end;
-           at = outline_.decls[at].subtree_end) {
-        const Decl& member = outline_.decls[at];
-        if (member.kind == Decl::kUsingName) return true;
-        if (member.kind == Decl::kOpaque && member.end - member.begin > 2) return true;
-        if (member.Has(Decl::kIsConstructor) && !member.Has(Decl::kIsExplicit) && Converts(member))
-          return true;
-      }
-    }
-    return false;
-  }
-
-  bool Converts(const Decl& constructor) const {
-    const Index close = tokens_.list[constructor.parameters].match;
-    const Index first =
-        constructor.parameters + 1 + (tokens_[constructor.parameters + 1] == kConst);
-    const bool copies = tokens_[first] == constructor.name &&
-                        (tokens_[first + 1] == '&' || tokens_[first + 1] == kAndAnd);
-    if (first == close || copies) return false;
-    const Index second = outline_.syntax.SkipTo(first, ',', close) + 1;
-    if (second > close) return true;
-    const Index end = outline_.syntax.SkipTo(second, ',', close);
-    for (Index at = first; at < end; ++at) {
-      if (tokens_[at] == '=' || tokens_[at] == kEllipsis) return true;
-    }
-    return false;
   }
 
   // An assertion is of no interest once anything that it is about has gone.
@@ -311,6 +315,22 @@ class RequirementFinder {
 
 std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl) {
   return RequirementFinder(outline, decl).Find();
+}
+
+bool IsConvertibleTo(const Outline& outline, EntityId entity) {
+  for (const DeclId owner : outline.scopes[entity].decls) {
+    if (outline.decls[owner].kind == Decl::kUsingName) return true;
+    for (DeclId at = owner + 1; at < outline.decls[owner].subtree_end;
+         at = outline.decls[at].subtree_end) {
+      const Decl& member = outline.decls[at];
+      if (member.kind == Decl::kUsingName) return true;
+      if (member.kind == Decl::kOpaque && member.end - member.begin > 2) return true;
+      if (member.Has(Decl::kIsConstructor) && !member.Has(Decl::kIsExplicit) &&
+          Converts(outline, member))
+        return true;
+    }
+  }
+  return false;
 }
 
 bool IsIndirect(const Outline& outline, Index begin, Index end) {

@@ -18,10 +18,14 @@ struct Requirement {
   int most_arguments = std::numeric_limits<int>::max();
   // It holds only while the function's name is always called, and never with a braced list.
   bool only_in_plain_calls = false;
+  bool is_owner = false;  // It is the class that the declaration is a member of, and comes first.
 };
 
 // Only types that have to match exactly, or be deduced, count.
 std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl);
+
+// Whether some constructor of the class may convert a single argument implicitly.
+bool IsConvertibleTo(const Outline& outline, EntityId entity);
 
 // Whether the tokens are a pointer or a mutable reference to a named type, as in `Foo* p`. Nothing
 // is constructed to initialise one.

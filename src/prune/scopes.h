@@ -19,8 +19,9 @@ using ScopeSet = std::vector<bool>;
 struct Entity {
   Symbol name = kEnd;
   ScopeId scope = 0;
-  EntityId next = 0;     // With the same name.
-  bool is_type = false;  // Or may be one.
+  EntityId next = 0;           // With the same name.
+  bool is_type = false;        // Or may be one.
+  bool is_only_class = false;  // And not a template.
   std::vector<DeclId> decls;
   std::vector<ScopeId> namespaces;  // What it names, if it is a namespace or an alias of one.
 };

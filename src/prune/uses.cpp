@@ -215,18 +215,53 @@ void UseScanner::Visit(Index at, const Reach& reach) {
     const bool comes_later = !entity.decls.empty() && outline_.decls[entity.decls[0]].begin > at;
     const bool can_be_meant = entity.is_type || tokens_[at + 1] != kScope;
     if (!can_be_meant || (reach.ordered && comes_later)) return;
-    visitor_.UseEntity(id);
+    visitor_.UseEntity(id, entity.is_only_class ? MentionAt(at) : Mention::kPlain);
     if (loose) visitor_.UseLoosely(name);
   });
+}
+
+Index UseScanner::StartOfName(Index at) const {
+  while (tokens_[at - 1] == kScope || (IsName(tokens_[at - 1]) && tokens_[at] == kScope)) --at;
+  return at;
+}
+
+Mention UseScanner::MentionAt(Index at) const {
+  // The name of a constructor is no qualifier, and whatever is defined here may be called.
+  if (tokens_[at + 1] == kScope)
+    return tokens_[at + 2] == '~' || tokens_[at + 2] == tokens_[at] || decl_.zone == Zone::kKept
+               ? Mention::kPlain
+               : Mention::kPointedAt;
+  Index start = StartOfName(at);
+  bool is_const = false;
+  while (tokens_[start - 1] == kConst || tokens_[start - 1] == kClassKey)
+    is_const = tokens_[--start] == kConst || is_const;
+  is_const = is_const || tokens_[at + 1] == kConst;
+  const Symbol after = tokens_[at + 1 + (tokens_[at + 1] == kConst)];
+  // Outside templates and bodies nothing asks whether a class is complete.
+  const bool is_data = decl_.kind == Decl::kVariable && decl_.is_member && at < decl_.name_at;
+  const bool in_signature =
+      !decl_.Has(Decl::kInTemplate) &&
+      (is_data ||
+       (decl_.kind == Decl::kFunction && (decl_.body == 0 || at < decl_.body) &&
+        !decl_.Has(Decl::kIsConstexpr | Decl::kDeducesType | Decl::kOnDevice | Decl::kIsVirtual)));
+  if (after == '&' && is_const) return Mention::kConstReference;
+  if (after == '*' || after == '&')
+    return in_signature ? Mention::kPointedAtInSignature : Mention::kPointedAt;
+  if (after != '>' || tokens_[start - 1] != '<' || !IsName(tokens_[start - 2]))
+    return Mention::kPlain;
+  const std::string_view pointer = tokens_.symbols.Spelling(tokens_[start - 2]);
+  if (pointer == "shared_ptr" || pointer == "weak_ptr") {
+    return in_signature || decl_.kind == Decl::kAlias ? Mention::kPointedAtInSignature
+                                                      : Mention::kPointedAt;
+  }
+  const bool is_prototype = in_signature && decl_.kind == Decl::kFunction && decl_.body == 0;
+  return is_prototype && pointer == "intrusive_ptr" ? Mention::kOwnedInSignature : Mention::kPlain;
 }
 
 bool UseScanner::IsPlainCall(Index at) const {
   const Index open = tokens_[at + 1] == '<' ? outline_.syntax.SkipAngles(at + 1) : at + 1;
   if (tokens_[open] != '(') {  // A using-declaration only passes the name on.
-    Index start = at;
-    while (tokens_[start - 1] == kScope || (IsName(tokens_[start - 1]) && tokens_[start] == kScope))
-      --start;
-    return tokens_[start - 1] == kUsing;
+    return tokens_[StartOfName(at) - 1] == kUsing;
   }
   for (at = open + 1; at < tokens_.list[open].match; at = tokens_.After(at)) {
     if (tokens_[at] == '{' && (at == open + 1 || tokens_[at - 1] == ',')) return false;

@@ -4,6 +4,16 @@
 
 namespace kiln::prune {
 
+// How a class is mentioned.
+enum class Mention {
+  kPlain,
+  kConstReference,
+  kPointedAt,  // `X*`, `X&`, `shared_ptr<X>`, or the qualifier in `X::member`.
+  // Where it is known that an incomplete class would do.
+  kPointedAtInSignature,
+  kOwnedInSignature,  // `intrusive_ptr<X>`, which may destroy it.
+};
+
 // Is told of everything that some tokens may refer to, and of more where that cannot be told
 // without types.
 class UseVisitor {
@@ -11,7 +21,7 @@ class UseVisitor {
   virtual ~UseVisitor() = default;
 
   // Ordinary lookup may find this.
-  virtual void UseEntity(EntityId entity) = 0;
+  virtual void UseEntity(EntityId entity, Mention mention) = 0;
   // It is called without a qualifier, so argument-dependent lookup may find any function of this
   // name that is declared before `horizon`.
   virtual void UseCall(Symbol name, Index horizon) = 0;
@@ -58,6 +68,8 @@ class UseScanner {
   Reach ReachOfPlainName(Index at);
   Reach ReachAfter(Index qualifier, bool is_first);
   void Visit(Index at, const Reach& reach);
+  Mention MentionAt(Index at) const;
+  Index StartOfName(Index at) const;
   bool IsPlainCall(Index at) const;
   int CountArguments(Index at) const;
 

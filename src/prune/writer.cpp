@@ -15,7 +15,12 @@ std::string_view FamilyOf(std::string_view pragma) {
   for (const std::string_view family : {"GCC diagnostic", "clang diagnostic", "GCC visibility"}) {
     if (Contains(pragma, family)) return family;
   }
-  return "nv_diag";
+  return Contains(pragma, "nv_diag") ? "nv_diag" : "GCC options";
+}
+
+bool Pushes(std::string_view pragma) { return Contains(pragma, " push"); }
+bool Pops(std::string_view pragma) {
+  return Trim(pragma).ends_with(" pop") || Contains(pragma, " pop_options");
 }
 
 }  // namespace
@@ -108,12 +113,11 @@ void Writer::TakeMarker(const LineMarker& marker) {
 void Writer::HoldPragma(std::string_view pragma) {
   const std::string_view family = FamilyOf(pragma);
   const auto is_kin = [&](std::string_view other) { return FamilyOf(other) == family; };
-  if (Trim(pragma).ends_with(" pop")) {
-    const auto push =
-        std::find_if(held_pragmas_.rbegin(), held_pragmas_.rend(), [&](std::string_view other) {
-          return is_kin(other) && (Contains(other, " push") || Trim(other).ends_with(" pop"));
-        });
-    if (push != held_pragmas_.rend() && Contains(*push, " push")) {
+  if (Pops(pragma)) {
+    const auto push = std::find_if(
+        held_pragmas_.rbegin(), held_pragmas_.rend(),
+        [&](std::string_view other) { return is_kin(other) && (Pushes(other) || Pops(other)); });
+    if (push != held_pragmas_.rend() && Pushes(*push)) {
       held_pragmas_.erase(std::remove_if(push.base() - 1, held_pragmas_.end(), is_kin),
                           held_pragmas_.end());
       return;

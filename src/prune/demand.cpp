@@ -1,0 +1,135 @@
+#include "prune/demand.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "prune/requirements.h"
+
+namespace kiln::prune {
+namespace {
+
+// What compilers look up for constructs that do not spell it, and what cudafe++ adds for lambdas.
+constexpr std::string_view kImplicitInStd =
+    "initializer_list type_info align_val_t nothrow_t destroying_delete_t size_t nullptr_t byte "
+    "bad_alloc terminate tuple_size tuple_element strong_ordering weak_ordering partial_ordering "
+    "coroutine_traits coroutine_handle move forward";
+constexpr std::string_view kImplicitCalls = "begin end get";
+constexpr std::string_view kImplicitMembers =
+    "begin end get value type less equal equivalent greater unordered __impl promise_type "
+    "get_return_object get_return_object_on_allocation_failure initial_suspend final_suspend "
+    "unhandled_exception return_void return_value yield_value await_transform await_ready "
+    "await_suspend await_resume from_address from_promise address";
+
+}  // namespace
+
+Demand::Demand(const Outline& outline, Depth depth)
+    : entities(outline.scopes.entity_count()),
+      names(outline.tokens.symbols.size()),
+      namespaces(outline.scopes.size()),
+      outline_(outline),
+      depth_(depth) {}
+
+bool Demand::Lift(Level& state, Level level) {
+  if (level <= state) return false;
+  state = level;
+  return changed_ = true;
+}
+
+void Demand::UseWhatCompilersAssume() {
+  const Tokens& tokens = outline_.tokens;
+  const Scopes& scopes = outline_.scopes;
+  const auto for_each = [&](std::string_view words, auto use) {
+    for (const std::string& word : SplitAny(words)) {
+      if (const Symbol name = tokens.symbols.Find(word); IsName(name)) use(name);
+    }
+  };
+  const auto use_entities = [&](Symbol name, bool only_in_std) {
+    for (EntityId id = scopes.FirstNamed(name); id != 0; id = scopes[id].next) {
+      const ScopeId scope = scopes[id].scope;
+      const bool in_std = scopes.Outermost(scope) == scope &&
+                          tokens.symbols.Spelling(scopes.NameOf(scope)) == "std";
+      if (in_std || !only_in_std) Lift(entities[id], kUsed);
+    }
+  };
+  level_ = kUsed;
+  for_each(kImplicitInStd, [&](Symbol name) { use_entities(name, true); });
+  for_each(kImplicitCalls, [&](Symbol name) { UseCall(name, tokens.end); });
+  for_each(kImplicitMembers, [&](Symbol name) { UseMember(name); });
+  for (const Symbol name : tokens.pragma_names) {
+    use_entities(name, false);
+    UseMember(name);
+    UseName(name, 0);
+    UseLoosely(name);
+  }
+}
+
+void Demand::UseOperatorsIn(const ScopeSet& set) {
+  for (ScopeId scope = 0; scope < set.size(); ++scope) {
+    if (set[scope]) Lift(namespaces[scope].visible, Strength());
+  }
+}
+
+Level Demand::OfMember(Symbol class_name, Symbol name) const {
+  const Name& state = names[name];
+  if (!state.is_own_member || state.member == kUsed) return state.member;
+  const auto own = own_members_.find(PairKey(class_name, name));
+  return own == own_members_.end() ? state.member : std::max(state.member, own->second);
+}
+
+Level Demand::OfCalls(Symbol name, Index declared) const {
+  const std::array<Index, 2>& horizon = names[name].call_horizon;
+  return horizon[1] > declared ? kUsed : horizon[0] > declared ? kDeclared : kDead;
+}
+
+// Of anything but a class.
+Level Demand::Strength() const {
+  return depth_ == Depth::kCautious || (level_ >= kHeld && !constant_only_) ? kUsed : kDeclared;
+}
+
+Level Demand::LevelOfMention(EntityId entity, Mention mention) const {
+  const Level full = Strength();
+  if (depth_ == Depth::kCautious || !outline_.scopes[entity].is_only_class) return full;
+  if (full == kDeclared) {
+    return mention == Mention::kPointedAtInSignature || mention == Mention::kOwnedInSignature
+               ? kNamed
+               : kDeclared;
+  }
+  if (level_ == kHeld) return kHeld;  // A base of a class that is held.
+  switch (mention) {
+    case Mention::kPointedAt:
+    case Mention::kPointedAtInSignature: return kHeld;
+    case Mention::kConstReference: return IsConvertibleTo(outline_, entity) ? kUsed : kHeld;
+    default: return kUsed;
+  }
+}
+
+void Demand::UseEntity(EntityId entity, Mention mention) {
+  if (entities[entity] != kUsed) Lift(entities[entity], LevelOfMention(entity, mention));
+}
+
+void Demand::UseCall(Symbol name, Index horizon) {
+  Index& known = names[name].call_horizon[Strength() == kUsed];
+  changed_ = changed_ || horizon > known;
+  known = std::max(known, horizon);
+}
+
+void Demand::UseMember(Symbol name) { Lift(names[name].member, Strength()); }
+
+void Demand::UseOwnMember(Symbol class_name, Symbol name) {
+  names[name].is_own_member = true;
+  Lift(own_members_[PairKey(class_name, name)], Strength());
+}
+
+void Demand::UseName(Symbol name, int arguments) {
+  Lift(names[name].any, Strength());
+  changed_ = changed_ || arguments > names[name].arguments;
+  names[name].arguments = std::max(names[name].arguments, arguments);
+}
+
+void Demand::UseLoosely(Symbol name) {
+  changed_ = !std::exchange(names[name].used_loosely, true) || changed_;
+}
+
+void Demand::UseNamespace(ScopeId scope) { UseOperatorsIn(outline_.scopes.Within(scope)); }
+
+}  // namespace kiln::prune

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "prune/uses.h"
+
+namespace kiln::prune {
+
+// How much of a declaration is needed.
+enum Level : std::uint8_t {
+  kDead,
+  // A class that only declarations point at. It need not be complete.
+  kNamed,
+  // Only the compiler looks at it. `os << x` has to weigh operator<<(ostream&, const IValue&),
+  // since almost anything converts to an IValue, but if nothing names IValue it is hardly ever
+  // chosen. Such a function loses its body, and a guard notices if it is called after all.
+  kDeclared,
+  // A class that running code points at but does not construct, so it needs no constructors and no
+  // vtable: only the members that are asked for by name.
+  kHeld,
+  kUsed,
+};
+
+// What live code asks for. It only grows.
+class Demand : public UseVisitor {
+ public:
+  Demand(const Outline& outline, Depth depth);
+
+  struct Name {
+    Level member = kDead;
+    Level overridable = kDead;  // A class has a virtual function of this name.
+    Level any = kDead;
+    std::array<Index, 2> call_horizon{};  // From kDeclared and from kUsed code.
+    int arguments = 0;                    // The most template arguments that it is given.
+    bool is_own_member = false;
+    bool used_loosely = false;
+  };
+
+  struct Namespace {
+    Level associated = kDead;  // It has a live type, so argument-dependent lookup searches it.
+    Level visible = kDead;     // Ordinary lookup for an operator searches it.
+    Level inside = kDead;      // It has live code.
+  };
+
+  std::vector<Level> entities;
+  std::vector<Name> names;
+  std::vector<Namespace> namespaces;
+
+  // The level of the code whose uses are visited next.
+  void SetLevel(Level level) { level_ = level; }
+  bool Lift(Level& state, Level level);
+  bool TakeChanged() { return std::exchange(changed_, false); }
+
+  void UseWhatCompilersAssume();
+  void UseOperatorsIn(const ScopeSet& set);
+  Level OfMember(Symbol class_name, Symbol name) const;
+  // From calls that can see a function that was first declared at `declared`.
+  Level OfCalls(Symbol name, Index declared) const;
+
+  void UseEntity(EntityId entity, Mention mention) override;
+  void UseCall(Symbol name, Index horizon) override;
+  void UseMember(Symbol name) override;
+  void UseOwnMember(Symbol class_name, Symbol name) override;
+  void UseName(Symbol name, int arguments) override;
+  void UseLoosely(Symbol name) override;
+  void SetConstantOnly(bool constant) override { constant_only_ = constant; }
+  void UseNamespace(ScopeId scope) override;
+
+ private:
+  Level Strength() const;
+  Level LevelOfMention(EntityId entity, Mention mention) const;
+
+  const Outline& outline_;
+  Depth depth_;
+  std::unordered_map<std::uint64_t, Level> own_members_;  // By the names of class and member.
+  Level level_ = kUsed;
+  bool constant_only_ = false;
+  bool changed_ = true;
+};
+
+}  // namespace kiln::prune

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "prune/outline.h"
+
+namespace kiln::prune {
+
+// What is known of a translation unit before liveness starts to spread.
+struct Survey {
+  Survey(const Outline& outline, const Options& options);
+
+  // True of some declaration of that name, anywhere.
+  struct Name {
+    bool is_alias = false;      // At namespace scope.
+    bool befriended = false;    // So it may have been declared earlier than we know.
+    bool is_virtual = false;    // An overrider need not say so.
+    bool on_device = false;     // A function's definition need not say so.
+    bool instantiated = false;  // A class, explicitly and so with all its members.
+  };
+
+  std::vector<Name> names;
+  std::vector<DeclId> top_level;  // Those in namespaces, without the blocks.
+  std::vector<bool> effects;      // See FindEffects.
+  std::vector<bool> roots;        // What stays whatever is used, and the classes around it.
+};
+
+}  // namespace kiln::prune
