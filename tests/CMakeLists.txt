@@ -4,6 +4,7 @@ find_package(GTest REQUIRED)
 
 function(kiln_add_test name library)
   add_executable(${name} ${ARGN})
+  kiln_group_by_folder(${name} ${ARGN})
   target_include_directories(${name} PRIVATE .)
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O0) # They take longer to optimise than to run.

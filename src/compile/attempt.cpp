@@ -18,6 +18,7 @@ Result ResultOf(Attempt attempt) {
 }
 
 std::string WhyUnusable(const Attempt& attempt) {
+  if (!attempt.pruned) return "";
   if (attempt.status != 0) return attempt.failed_stage + " rejected the pruned text";
   if (!attempt.missing_kernel.empty()) return attempt.missing_kernel;
   return FindMissingBody(attempt.object, attempt.dropped_bodies);
@@ -25,31 +26,42 @@ std::string WhyUnusable(const Attempt& attempt) {
 
 }  // namespace
 
-bool MayPrune(const Job& job, const Arguments& options) {
-  const bool link_time_code = std::ranges::any_of(options, [](const Argument& option) {
-    return option.StartsWith({"-flto", "-emit-llvm"});
-  });
-  return job.services.options.prune && !link_time_code &&
-         !HasArgument(options, {"-G", "-fkeep-inline-functions", "-fkeep-static-functions",
-                                "-femit-all-decls", "-fno-eliminate-unused-debug-types"});
+Pruning PruningFor(const Job& job, const Arguments& options) {
+  const auto forbids = [](const Argument& option) {
+    return option.StartsWith({"-flto", "-emit-llvm"}) ||
+           option.Is({"-G", "-fkeep-inline-functions", "-fkeep-static-functions",
+                      "-femit-all-decls", "-fno-eliminate-unused-debug-types"});
+  };
+  if (!job.services.options.prune || job.invocation.language == "c" ||
+      std::ranges::any_of(options, forbids) ||
+      std::ranges::any_of(job.invocation.options, forbids)) {
+    return std::nullopt;
+  }
+  return prune::Depth::kDeep;
 }
 
-Result Settle(Job& job, Attempt first, const std::function<Attempt()>& unpruned) {
-  if (!first.pruned) return ResultOf(std::move(first));
-  const std::string why = WhyUnusable(first);
-  if (why.empty() && !job.services.options.verify) return ResultOf(std::move(first));
+Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& redo) {
+  std::string why = WhyUnusable(attempt);
+  if (!why.empty()) {
+    log::Detail(fmt::format("{}: pruning again, more cautiously, since {}", job.subject, why));
+    if (attempt.status != 0) log::Detail(job.map.UnmapText(attempt.diagnostics));
+    attempt = redo(prune::Depth::kCautious);
+    why = WhyUnusable(attempt);
+  }
+  if (why.empty() && !(attempt.pruned && job.services.options.verify)) {
+    return ResultOf(std::move(attempt));
+  }
 
-  Attempt plain = unpruned();
+  Attempt plain = redo(std::nullopt);
   if (plain.status != 0) return ResultOf(std::move(plain));
   if (!why.empty()) {
     log::Note(fmt::format("{} was compiled without pruning: {}", job.subject, why));
-    if (first.status != 0) log::Detail(job.map.UnmapText(first.diagnostics));
     Result result = ResultOf(std::move(plain));
     result.fallback = true;
     return result;
   }
-  const Strings differences = CompareObjects(first.object, plain.object, TargetLibraries(job));
-  if (differences.empty()) return ResultOf(std::move(first));
+  const Strings differences = CompareObjects(attempt.object, plain.object, TargetLibraries(job));
+  if (differences.empty()) return ResultOf(std::move(attempt));
   return {.status = 1,
           .diagnostics = fmt::format("error: --verify: {} differs with and without pruning:\n  {}\n"
                                      "hint: build with --no-prune, and please report this\n",

@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "compile/job.h"
+#include "compile/preprocess.h"
 
 namespace kiln::compile {
 
@@ -19,12 +19,13 @@ struct Attempt {
   std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
 };
 
-// False under --no-prune, and under options that put unused declarations into the object or keep
+// Nothing under --no-prune, and under options that put unused declarations into the object or keep
 // the guards from reading it.
-bool MayPrune(const Job& job, const Arguments& options);
+Pruning PruningFor(const Job& job, const Arguments& options);
 
 // Turns the first attempt into a result. If it was pruned and then failed a stage or a guard, the
-// source is redone with `unpruned`; under --verify it is in any case, and the two are compared.
-Result Settle(Job& job, Attempt first, const std::function<Attempt()>& unpruned);
+// source is pruned more cautiously, and failing that not at all. Under --verify it is also built
+// unpruned in any case, and the two are compared.
+Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& redo);
 
 }  // namespace kiln::compile

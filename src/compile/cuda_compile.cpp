@@ -40,20 +40,17 @@ class CudaBuild {
     for (const Stage& stage : plan_.stages) seconds_.push_back(PredictSeconds(job, stage));
   }
 
-  bool MayPruneStages() const {
-    return job_.invocation.language != "c" && MayPrune(job_, job_.invocation.options) &&
-           MayPrune(job_, host_.options);
-  }
+  Pruning FirstPruning() const { return PruningFor(job_, host_.options); }
 
-  Attempt Run(bool prune) {
+  Attempt Run(Pruning pruning) {
     const std::size_t count = plan_.stages.size();
     job_.Announce(static_cast<int>(count) + 1,
                   std::accumulate(seconds_.begin(), seconds_.end(), 0.0));
     std::vector<std::shared_future<StageResult>> results;
     results.reserve(count);
     for (std::size_t index = 0; index < count; ++index) {
-      results.push_back(std::async(std::launch::async, [this, index, prune, earlier = results] {
-        return RunWhenReady(index, prune, earlier);
+      results.push_back(std::async(std::launch::async, [this, index, pruning, earlier = results] {
+        return RunWhenReady(index, pruning, earlier);
       }));
     }
     for (const auto& result : results) result.wait();
@@ -93,7 +90,7 @@ class CudaBuild {
     return longest;
   }
 
-  StageResult RunWhenReady(std::size_t index, bool prune, const Results& earlier) {
+  StageResult RunWhenReady(std::size_t index, Pruning pruning, const Results& earlier) {
     const Stage& stage = plan_.stages[index];
     engine::Files inputs;
     bool pruned = false;
@@ -109,14 +106,15 @@ class CudaBuild {
       }
       pruned = pruned || result.pruned;
     }
-    StageResult result = stage.tool == Stage::kPreprocess    ? RunPreprocess(index, prune, earlier)
-                         : stage.tool == Stage::kHostCompile ? RunHostCompile(inputs, prune, pruned)
-                                                             : RunTool(index, inputs, pruned);
+    StageResult result = stage.tool == Stage::kPreprocess ? RunPreprocess(index, pruning, earlier)
+                         : stage.tool == Stage::kHostCompile
+                             ? RunHostCompile(inputs, pruning, pruned)
+                             : RunTool(index, inputs, pruned);
     result.pruned = result.pruned || pruned;
     return result;
   }
 
-  StageResult RunPreprocess(std::size_t index, bool prune, const Results& earlier) {
+  StageResult RunPreprocess(std::size_t index, Pruning pruning, const Results& earlier) {
     const Stage& stage = plan_.stages[index];
     const HostCommand command = HostCommandOf(job_, plan_, stage);
     std::unique_ptr<Preprocess>& preprocess = preprocesses_[index];
@@ -134,9 +132,9 @@ class CudaBuild {
     StageResult result{.status = preprocess->status(), .diagnostics = preprocess->diagnostics()};
     if (result.status != 0) return result;
     // The host half registers the variables of the device half that writes its stub.
-    const bool waits = prune && stage.arch.empty() && index > 0;
+    const bool waits = pruning && stage.arch.empty() && index > 0;
     SourceText text =
-        preprocess->Text(prune, waits ? earlier[0].get().device_variables : Strings{});
+        preprocess->Text(pruning, waits ? earlier[0].get().device_variables : Strings{});
     result.device_variables = std::move(text.device_variables);
     result.files[stage.outputs[0]] = text.content;
     result.pruned = text.pruned;
@@ -162,7 +160,7 @@ class CudaBuild {
 
   // The host compiler reads toolkit headers besides its generated inputs, so it too is split into
   // an open preprocess and a closed compile. A C or C++ source has only this stage.
-  StageResult RunHostCompile(const engine::Files& inputs, bool prune, bool pruned) {
+  StageResult RunHostCompile(const engine::Files& inputs, Pruning pruning, bool pruned) {
     const Stage& stage = plan_.stages.back();
     const TempDir folder(job_.scratch.path());
     Preprocess::Plan plan{.tool = host_.tool,
@@ -187,7 +185,7 @@ class CudaBuild {
     result.status = preprocess.status();
     result.diagnostics = preprocess.diagnostics();
     if (result.status != 0) return result;
-    SourceText text = preprocess.Text(prune && stage.on_source);
+    SourceText text = preprocess.Text(stage.on_source ? pruning : std::nullopt);
     result.pruned = text.pruned = text.pruned || pruned;
     const engine::StepResult ran =
         job_.Run(HostCompileStep(job_, host_.tool, host_.options, host_.language, text));
@@ -245,7 +243,8 @@ std::string ModuleId(const Request& request, const Invocation& invocation, const
 
 Result CompileCuda(Job& job) {
   CudaBuild build(job);
-  return Settle(job, build.Run(build.MayPruneStages()), [&] { return build.Run(false); });
+  return Settle(job, build.Run(build.FirstPruning()),
+                [&](Pruning pruning) { return build.Run(pruning); });
 }
 
 }  // namespace kiln::compile

@@ -59,9 +59,9 @@ std::set<std::string_view> Entries(std::string_view ptx) {
 
 std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies) {
   for (const std::string& symbol : UndefinedSymbols(object)) {
-    if (symbol == prune::kDroppedBodyTrap) return "it calls a function whose body was dropped";
     const std::string demangled = binary::Demangle(symbol);
-    if (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled)))) {
+    if (Contains(symbol, prune::kDroppedBodyTrap) ||
+        dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled)))) {
       return "it needs the body of " + demangled;
     }
   }

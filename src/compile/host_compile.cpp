@@ -93,8 +93,8 @@ std::variant<Result, Outcome> CompileHost(Job& job) {
                               .seconds_after = seconds});
   if (preprocess.status() != 0) return run_as_it_is();
 
-  const auto attempt = [&](bool prune) {
-    SourceText text = preprocess.Text(prune);
+  const auto attempt = [&](Pruning pruning) {
+    SourceText text = preprocess.Text(pruning);
     engine::StepResult result =
         job.Run(HostCompileStep(job, tool, invocation.options, invocation.language, text));
     return Attempt{.status = result.status,
@@ -104,13 +104,13 @@ std::variant<Result, Outcome> CompileHost(Job& job) {
                    .pruned = text.pruned,
                    .dropped_bodies = std::move(text.dropped_bodies)};
   };
-  Attempt first = attempt(invocation.language == "c++" && MayPrune(job, invocation.options));
+  Attempt first = attempt(PruningFor(job, invocation.options));
   std::optional<Outcome> as_it_is;
   if (first.status != 0) {
     as_it_is = run_as_it_is();
     if (!as_it_is->ok()) return *as_it_is;
   }
-  Result result = Settle(job, std::move(first), [&] { return attempt(false); });
+  Result result = Settle(job, std::move(first), attempt);
   if (result.status != 0 && as_it_is) return *as_it_is;
   return result;
 }

@@ -48,11 +48,11 @@ Preprocess::Preprocess(Job& job, Plan plan)
   diagnostics_ = map_.MapText(searched ? TakeSearchList(result.err, trace_) : result.err);
 }
 
-SourceText Preprocess::Text(bool prune, const Strings& device_variables) {
-  engine::Work work = job_.WorkOf(prune ? "prune" : "map", plan_.detail);
+SourceText Preprocess::Text(Pruning pruning, const Strings& device_variables) {
+  engine::Work work = job_.WorkOf(pruning ? "prune" : "map", plan_.detail);
   work.input_bytes = fs::file_size(folder_ / kTextName);
   work.guessed_seconds = 0.02 * static_cast<double>(work.input_bytes >> 20);
-  work.guessed_memory_bytes = work.input_bytes * (prune ? 7 : 2);
+  work.guessed_memory_bytes = work.input_bytes * (pruning ? 7 : 2);
   work.seconds_after = plan_.seconds_after;
   SourceText result;
   job_.services.engine.Compute(work, [&] {
@@ -61,9 +61,9 @@ SourceText Preprocess::Text(bool prune, const Strings& device_variables) {
     std::string text = MapPreprocessed(ReadFile(folder_ / kTextName), map_,
                                        plan_.pass == prune::Pass::kHost, trace_);
     if (!std::exchange(recorded_, true)) job_.Record([&](auto& reads) { RecordReads(reads); });
-    if (prune) {
+    if (pruning) {
       prune::Pruned pruned =
-          prune::Prune(text, plan_.pass, Zones(map_, trace_.folders), device_variables);
+          prune::Prune(text, Zones(map_, trace_.folders), {plan_.pass, *pruning, device_variables});
       result.device_variables = std::move(pruned.device_variables);
       job_.services.engine.NotePruned(text.size(), pruned.text.size());
       text = std::move(pruned.text);

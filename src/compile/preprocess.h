@@ -9,6 +9,9 @@
 
 namespace kiln::compile {
 
+// How far to prune, if at all.
+using Pruning = std::optional<prune::Depth>;
+
 // The input of a compiler stage.
 struct SourceText {
   engine::Content content;
@@ -38,7 +41,7 @@ class Preprocess {
   int status() const { return status_; }
   const std::string& diagnostics() const { return diagnostics_; }
   // The first call also records the files that the preprocessor read and looked for.
-  SourceText Text(bool prune, const Strings& device_variables = {});
+  SourceText Text(Pruning pruning, const Strings& device_variables = {});
 
  private:
   void RecordReads(ReadRecorder& recorder);
