@@ -11,7 +11,7 @@ function(kiln_add_test name library)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
-kiln_add_test(layout_test kiln_base layout_test.cpp)
+kiln_add_test(layout_test kiln_base ${CMAKE_CURRENT_SOURCE_DIR}/layout_test.cpp)
 foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   if(sources)

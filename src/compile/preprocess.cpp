@@ -49,29 +49,36 @@ Preprocess::Preprocess(Job& job, Plan plan)
 }
 
 SourceText Preprocess::Text(Pruning pruning, const Strings& device_variables) {
-  engine::Work work = job_.WorkOf(pruning ? "prune" : "map", plan_.detail);
-  work.input_bytes = fs::file_size(folder_ / kTextName);
-  work.guessed_seconds = 0.02 * static_cast<double>(work.input_bytes >> 20);
-  work.guessed_memory_bytes = work.input_bytes * (pruning ? 7 : 2);
-  work.seconds_after = plan_.seconds_after;
-  SourceText result;
-  job_.services.engine.Compute(work, [&] {
+  const auto compute = [&](const char* kind, int memory_per_byte,
+                           const std::function<void()>& function) {
+    engine::Work work = job_.WorkOf(kind, plan_.detail);
+    work.input_bytes = fs::file_size(folder_ / kTextName);
+    work.guessed_seconds = 1e-8 * static_cast<double>(work.input_bytes);
+    work.guessed_memory_bytes = work.input_bytes * memory_per_byte;
+    work.seconds_after = plan_.seconds_after;
+    job_.services.engine.Compute(work, function);
+  };
+  std::string text;
+  compute("map", 2, [&] {
     // cicc would put its working folder before a relative name. The host compiler needs one, to
     // quote source lines through the links in its folder.
-    std::string text = MapPreprocessed(ReadFile(folder_ / kTextName), map_,
-                                       plan_.pass == prune::Pass::kHost, trace_);
+    text = MapPreprocessed(ReadFile(folder_ / kTextName), map_, plan_.pass == prune::Pass::kHost,
+                           trace_);
     if (!std::exchange(recorded_, true)) job_.Record([&](auto& reads) { RecordReads(reads); });
-    if (pruning) {
+  });
+  SourceText result;
+  if (pruning) {
+    compute("prune", 6, [&] {
       prune::Pruned pruned =
           prune::Prune(text, Zones(map_, trace_.folders), {plan_.pass, *pruning, device_variables});
-      result.device_variables = std::move(pruned.device_variables);
       job_.services.engine.NotePruned(text.size(), pruned.text.size());
       text = std::move(pruned.text);
       result.pruned = pruned.changed;
       result.dropped_bodies = std::move(pruned.dropped_bodies);
-    }
-    result.content = engine::Content::Of(std::move(text));
-  });
+      result.device_variables = std::move(pruned.device_variables);
+    });
+  }
+  result.content = engine::Content::Of(std::move(text));
   trace_.files.clear();
   trace_.includes.clear();
   return result;
