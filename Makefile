@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build test corpus fuzz demo lint clean program venv
+.PHONY: build test bench corpus fuzz demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -25,6 +25,14 @@ test: build
 	cmake --build $(BUILD)
 	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest tests/e2e
+
+# Options go in BENCH: make bench BENCH='--workloads example --scenarios cold'
+bench: build
+	$(PYTHON) bench/run.py --program $(TORCHKILN_PROGRAM) $(BENCH)
+ifndef BENCH
+	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)
+endif
 
 # Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
 corpus: build

@@ -157,7 +157,7 @@ engine::StepResult RunHipStage(Job& job, const HipPlanner& planner, const HipSta
                                 .detail = stage.target});
     if (preprocess.status() != 0) return {.status = preprocess.status()};
     diagnostics = preprocess.diagnostics();
-    step.inputs[kHipText] = preprocess.Text(false).content;
+    step.inputs[kHipText] = preprocess.Text(std::nullopt).content;
     step.work.input_bytes = step.inputs[kHipText].bytes->size();
     step.work.guessed_seconds = 0.1 + 2e-6 * static_cast<double>(step.work.input_bytes);
     step.work.guessed_memory_bytes = (128 << 20) + 100 * step.work.input_bytes;
