@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 
 import pytest
 from conftest import ROOT
@@ -82,6 +83,16 @@ def test_a_script_reaches_a_local_server_only_when_allowed(attempt):
         assert attempt(connect) == []
         assert attempt(connect, "--allow-network") == connect
         assert attempt(connect, "--allow-network") == connect  # And the wheel is not reused.
+
+
+@confined
+def test_a_script_cannot_reach_a_unix_socket_in_a_visible_folder(attempt):
+    with tempfile.TemporaryDirectory(dir=ROOT) as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(f"{folder}/socket")
+        server.listen()
+        connect = [f"socket.socket(socket.AF_UNIX).connect({server.getsockname()!r})"]
+        assert attempt(connect) == []
+        assert attempt(connect, "--sandbox=off") == connect
 
 
 @confined
