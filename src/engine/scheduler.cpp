@@ -6,6 +6,8 @@
 namespace kiln::engine {
 namespace {
 
+constexpr double kPatienceSeconds = 30;
+
 std::uint64_t SaturatingMinus(std::uint64_t a, std::uint64_t b) { return a - std::min(a, b); }
 
 // A job that is still growing will need more than it has.
@@ -120,7 +122,7 @@ std::vector<Scheduler::Id> Scheduler::Admit(double now) {
 }
 
 // Speculative work is usually asked for in the end, so stopping it wastes its time. It is stopped
-// once nothing else runs and wanted work has waited about as long as would be lost.
+// only once nothing else runs and wanted work has waited long, and about as long as would be lost.
 bool Scheduler::IsStarvedBySpeculation(const Job& youngest, double now) const {
   if (waiting_.empty()) return false;
   const Job& first = jobs_.at(std::get<Id>(*waiting_.begin()));
@@ -128,7 +130,7 @@ bool Scheduler::IsStarvedBySpeculation(const Job& youngest, double now) const {
     return jobs_.at(id).demand.speculative && !jobs_.at(id).stopping;
   };
   return !first.demand.speculative && std::ranges::all_of(running_, merely_ahead) &&
-         now - first.since > std::max(1.0, (now - youngest.since) / 2);
+         now - first.since > std::max(kPatienceSeconds, (now - youngest.since) / 2);
 }
 
 std::vector<Scheduler::Id> Scheduler::Evict(double now) {

@@ -237,14 +237,21 @@ TEST_F(EngineTest, CancellingEndsRunningAndWaitingWorkUntilItIsLifted) {
   EXPECT_TRUE(engine.Run(ShellStep("true")).ok());
 }
 
-TEST_F(EngineTest, ASpeculativeStepThatAnotherAsksForIsNotStopped) {
+TEST_F(EngineTest, ASpeculativeStepMovesUpWhenAnotherAsksForIt) {
   Engine engine = Make(1);
-  Step ahead = ShellStep("sleep 1.5");
+  Step wanted = ShellStep("echo long >>" + Quoted("log"), "long");
+  wanted.work.guessed_seconds = 99;
+  Step ahead = wanted;
   ahead.work.speculative = std::make_shared<std::atomic<bool>>(true);
-  const std::jthread first([&] { engine.Run(ahead); });
-  ASSERT_TRUE(Eventually([&] { return !engine.progress().current.empty(); }));
-  RunTogether(engine, {ShellStep("sleep 1.5"), ShellStep("true", "waits")});
-  EXPECT_THAT(Outcomes(engine), testing::UnorderedElementsAre("ran", "ran", "cached"));
+  std::vector<std::jthread> callers;
+  engine.Compute({}, [&] {
+    for (const Step& step : {ahead, ShellStep("echo short >>" + Quoted("log")), wanted}) {
+      callers.emplace_back([&engine, step] { engine.Run(step); });
+      std::this_thread::sleep_for(400ms);
+    }
+  });
+  callers.clear();
+  EXPECT_EQ(ReadFile(folder / "log"), "long\nshort\n");
 }
 
 struct FlakyCluster : Executor {

@@ -152,8 +152,8 @@ TEST(Scheduler, SpeculativeWorkIsStoppedOnceItHasKeptWantedWorkWaiting) {
   const auto ahead = scheduler.Submit({.speculative = true}, 0);
   scheduler.Admit(0);
   scheduler.Submit({}, 3);
-  EXPECT_THAT(scheduler.Evict(4), IsEmpty());
-  EXPECT_THAT(scheduler.Evict(7), ElementsAre(ahead));
+  EXPECT_THAT(scheduler.Evict(30), IsEmpty());
+  EXPECT_THAT(scheduler.Evict(40), ElementsAre(ahead));
 }
 
 TEST(Scheduler, AnyMixFinishesWithinItsCoresAndBudget) {
