@@ -111,6 +111,15 @@ bool IsVariantFolder(const fs::path& path) {
          name == "torch-universal";
 }
 
+// A clean report on the folder would read as one on its wheels.
+void RefuseFolderOfWheels(const fs::path& folder) {
+  for (const fs::path& entry : toolchain::Entries(folder)) {
+    if (entry.extension() != ".whl") continue;
+    throw InputError(fmt::format("{} is a folder of wheels", folder.string()),
+                     "name one, such as " + entry.string());
+  }
+}
+
 void ReadLoneFile(Subject& subject) {
   MappedFile content(subject.path);
   if (subject.path.extension() == ".whl" || package::IsZip(content.bytes())) {
@@ -183,6 +192,8 @@ Subject OpenSubject(const fs::path& path, const fs::path& site_packages) {
     subject.root = subject.path;
   }
   if (toolchain::Present(subject.root)) ReadFolder(subject, ListFiles(subject.root));
+  if (subject.kind == Subject::Kind::kFolder && subject.files.empty())
+    RefuseFolderOfWheels(subject.path);
   return subject;
 }
 

@@ -380,6 +380,7 @@ def test_bad_input_is_refused_clearly(warm_kiln, tmp_path):
             for _ in range(300):
                 member.write(bytes(1 << 20))
     assert "decompression bomb" in refusal(whole)
+    assert "folder of wheels" in refusal(wheel(tmp_path / "dist" / whole.name, {}).parent)
     assert "does not exist" in refusal(tmp_path / "absent")
     assert "neither a wheel nor" in refusal(shutil.copy(__file__, tmp_path / "text.so"))
 
