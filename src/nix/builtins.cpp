@@ -3,6 +3,7 @@
 #include "nix/builtins.h"
 
 #include <fmt/format.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <array>
@@ -133,6 +134,7 @@ std::vector<Builtin> CoreBuiltins() {
        }},
       {"tryEval", 1, TryEval},
       {"addErrorContext", 2, [](Evaluator& e, List args) { return e.Force(args[1]); }},
+      {"break", 1, [](Evaluator& e, List args) { return e.Force(args[0]); }},
       {"trace", 2, Trace},
       {"warn", 2,
        [](Evaluator& e, List args) {
@@ -153,11 +155,14 @@ std::vector<Builtin> CoreBuiltins() {
 
 Attrs MakeGlobals(Evaluator& evaluator) {
   Value* self = evaluator.New({});
+  utsname host{};
+  uname(&host);
   std::vector<Attr> members = {
       {"builtins", self},
       {"true", evaluator.New(Value::Bool(true))},
       {"false", evaluator.New(Value::Bool(false))},
       {"null", evaluator.New({})},
+      {"currentSystem", evaluator.New(evaluator.MakeString(std::string(host.machine) + "-linux"))},
       {"langVersion", evaluator.New(Value::Int(6))},
       {"nixVersion", evaluator.New(Value::StringView("2.8.0"))},
       {"storeDir", evaluator.New(Value::StringView("/nix/store"))},

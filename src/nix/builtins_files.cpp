@@ -74,6 +74,8 @@ std::vector<Builtin> FileBuiltins() {
       {"readFile", 1, [](Evaluator& e, List args) { return e.MakeString(ContentOf(e, args[0])); }},
       {"readFileType", 1,
        [](Evaluator& e, List args) { return FileType(e.ReadablePath(args[0])); }},
+      {"toPath", 1,
+       [](Evaluator& e, List args) { return e.MakeString(e.ReadablePath(args[0]).native()); }},
       {"readDir", 1, ReadDir},
       {"pathExists", 1, PathExists},
       {"baseNameOf", 1, BaseNameOf},

@@ -88,7 +88,9 @@ Value* Evaluator::Import(const fs::path& path) {
     Fail(fmt::format("{} is larger than the limit of {} for a Nix file", path.string(),
                      FormatSize(limits_.source_bytes)));
   }
-  return imports_[path] = Load({path, ReadTextFile(path)}, ResolveLinks(path).parent_path());
+  // As in Nix, a link to a file is followed, and one to a folder on the way is not.
+  const fs::path file = fs::is_symlink(path) ? ResolveLinks(path) : path;
+  return imports_[path] = Load({path, ReadTextFile(path)}, file.parent_path());
 }
 
 Value* Evaluator::ParseArgument(const std::string& name, std::string text, const fs::path& folder) {

@@ -286,8 +286,16 @@ class Parser {
       case Token::Kind::kUri: return MakeText(start, text);
       case Token::Kind::kSearchPath: return MakeLiteral(start, Value::PathView({}), "/" + text);
       case Token::Kind::kPath: return ParsePath(token);
-      default: return MakeVariable(start, text);
+      default: return text == "__curPos" ? MakeCurrentPosition(start) : MakeVariable(start, text);
     }
+  }
+
+  Expr* MakeCurrentPosition(Position at) {
+    Expr* set = Make(Kind::kAttrs, at);
+    set->bindings = {{"file", {MakeText(at, at.source->name)}},
+                     {"line", {MakeLiteral(at, Value::Int(at.Line()))}},
+                     {"column", {MakeLiteral(at, Value::Int(at.Column()))}}};
+    return set;
   }
 
   template <typename T>

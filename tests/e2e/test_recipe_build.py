@@ -159,6 +159,17 @@ def test_phases_write_only_to_their_outputs(warm_kiln, tmp_path):
     assert not (tmp_path / "escaped").exists()
 
 
+def test_a_link_in_src_brings_nothing_in_from_outside(warm_kiln, tmp_path):
+    (tmp_path / "secret").write_text("not the recipe's")
+    (tmp_path / "tree").mkdir()
+    (tmp_path / "tree/link").symlink_to(tmp_path / "secret")
+    (tmp_path / "tree/default.nix").write_text(
+        '{ stdenv }: stdenv.mkDerivation { name = "x"; src = ./.; installPhase = "ls > $out"; }'
+    )
+    build(warm_kiln, tmp_path / "tree", tmp_path / "dist")
+    assert (tmp_path / "dist/x/out").read_text() == "default.nix\n"
+
+
 def test_kernel_builder_stand_ins(warm_kiln, tmp_path):
     """The module includes nothing of Torch, so that it compiles at once."""
     project = tmp_path / "project"

@@ -70,6 +70,7 @@ in
   hashes = [ (placeholder "out") ] ++ map (name: hashString name "text") [ "md5" "sha1" "sha256" "sha512" ];
   formats = [ (toJSON { b = [ 1.5 null "\n\"" ]; a.outPath = "/p"; }) (fromJSON ''{"a": [1, 2.5, "\u00e9"]}'') (fromTOML "a = [1, 2]\n[b.c]\nd = 0.5") ];
   files = [ (pathExists ./cases.nix) (pathExists ./absent) (readDir ./.)."cases.nix" (substring 0 6 (readFile ./cases.nix)) ];
+  machine = [ currentSystem __curPos.line __curPos.column ];
   types = map typeOf [ 1 1.0 "" ./. null true [ ] { } f map (map f) ];
 
   library = with lib; [

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "package/variant.h"
-#include "project/python/source_tree.h"
 #include "project/recipe/archs.h"
 #include "project/recipe/fetch.h"
 #include "project/recipe/finish.h"
@@ -69,9 +68,7 @@ class GraphBuilder {
  private:
   std::string StampOfSource(const fs::path& path) const {
     if (!fs::is_directory(path)) return context_.store.FileDigest(path).value_or(Digest()).Hex();
-    return python::SourceTree(path, {context_.options.output, path / ".git"})
-        .ContentDigest(context_.store)
-        .Hex();
+    return OpenSourceFolder(workshop_, path).ContentDigest(context_.store).Hex();
   }
 
   void PostFetch(const Node& node, const fs::path& folder) const {

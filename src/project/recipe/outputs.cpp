@@ -67,7 +67,7 @@ OutputFolder::OutputFolder(fs::path path, const fs::path& locks)
       previous_(path_.parent_path() / fmt::format(".{}.previous", path_.filename().string())),
       lock_(FileLock::Acquire(locks / HashBytes(toolchain::Resolved(path_).native()).Hex())) {
   if (toolchain::Present(path_) && !toolchain::Present(path_ / kRecordName) &&
-      !toolchain::Present(previous_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
+      !(fs::is_directory(path_) && fs::is_empty(path_))) {
     throw InputError(fmt::format("{} is in the way of the recipe's outputs", path_.string()),
                      "move it, or choose another folder with -o");
   }

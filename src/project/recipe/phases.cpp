@@ -12,7 +12,6 @@
 #include "project/python/conventions.h"
 #include "project/python/script.h"
 #include "project/python/script_sandbox.h"
-#include "project/python/source_tree.h"
 #include "project/recipe/archs.h"
 #include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
@@ -51,7 +50,30 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
       hint);
 }
 
+void SweepWorkFolders(const fs::path& parent) {
+  for (const fs::path& folder : toolchain::Entries(parent)) {
+    if (!toolchain::Present(folder / "work")) continue;
+    if (const auto abandoned = FileLock::TryAcquire(folder / "lock")) RemoveTree(folder);
+  }
+}
+
 }  // namespace
+
+python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& folder) {
+  const fs::path tree = workshop.recipe.file.parent_path();
+  const std::string& given = workshop.context.options.recipe.source;
+  std::vector<fs::path> excluded = {workshop.context.options.output, folder / ".git"};
+  if (IsWithin(toolchain::Resolved(folder), tree) &&
+      (given.empty() || toolchain::Resolved(given) != toolchain::Resolved(folder))) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      if (!entry.is_symlink() || IsWithin(toolchain::Resolved(entry), tree)) continue;
+      log::Detail(
+          fmt::format("leaving out {}: it leads outside the recipe's tree", entry.path().string()));
+      excluded.push_back(entry);
+    }
+  }
+  return python::SourceTree(folder, excluded);
+}
 
 PhaseRun::PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs)
     : workshop_(workshop),
@@ -62,6 +84,7 @@ PhaseRun::PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs)
       work_(folder_ / "work"),
       own_(folder_ / "own") {
   for (const fs::path& folder : {work_, own_}) RemoveTree(folder);  // What a killed run left.
+  SweepWorkFolders(folder_.parent_path());
   MakeDirectories(work_ / "build");
 }
 
@@ -87,7 +110,7 @@ fs::path PhaseRun::UnpackSource() const {
   if (!fs::is_directory(path)) {
     fs::rename(package::ExtractArchive(path, work_ / "archive"), copy);
   } else if (origin == nullptr || replaced) {
-    python::SourceTree(path, {workshop_.context.options.output, path / ".git"}).CopyTo(copy);
+    OpenSourceFolder(workshop_, path).CopyTo(copy);
   } else {
     CopyWritable(path, copy);
   }

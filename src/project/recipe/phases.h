@@ -4,9 +4,14 @@
 
 #include "base/file_lock.h"
 #include "compile/shim/server.h"
+#include "project/python/source_tree.h"
 #include "project/recipe/workshop.h"
 
 namespace kiln::project::recipe {
+
+// A folder that serves as `src`. One in the recipe's tree is taken without the links that lead out
+// of that, since a recipe reads only its own tree.
+python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& folder);
 
 // One run of a derivation's phases, in the sandbox, with its compiles going through the engine.
 //
