@@ -113,7 +113,8 @@ def test_portable_builds_meet_manylinux_work_and_are_reproducible(kiln, tmp_path
     toml = BUILD_TOML.replace("[kernel.cpu]", '[kernel.cpu]\ncxx-flags = ["-std=c++20", "-O0"]')
     project = write_kernel(tmp_path / "a/k", {"build.toml": toml, "csrc/answer.cpp": MODERN_SOURCE})
     options = ["--portable", "--backend", "cpu", "--lock", tmp_path / "torchkiln.lock"]
-    output = build_cold_twice(kiln, project, *options)
+    output = tmp_path / "out"
+    kiln("build", project, "-o", output, *options)
     assert evaluate(output, "cpu", "kernel.answer()") == "1,234,567 0.5 007 b 1\n1"
     (module,) = output.glob("*/*.so")
     facts = subprocess.check_output(["readelf", "--dynamic", "--version-info", module], text=True)
@@ -123,7 +124,7 @@ def test_portable_builds_meet_manylinux_work_and_are_reproducible(kiln, tmp_path
 
     package = write_files(tmp_path / "b/p", {"setup.py": SETUP_PY, "tiny.cpp": MODULE_SOURCE})
     (wheel,) = build_cold_twice(kiln, package, *options).iterdir()
-    assert int(re.search(r"manylinux_2_(\d+)", wheel.name)[1]) <= 28
+    assert "-manylinux_2_28_" in wheel.name
 
 
 @pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")

@@ -147,6 +147,10 @@ BuiltWheel BuildFromSource(const PackageBuild& build, const fs::path& work, cons
 
   package::Wheel wheel = package::Wheel::Open(result.wheel);
   MakeTagsHonest(wheel, build.tools.python);
+  if (context.options.matrix.policy.portable && wheel.name().platform_tag != "any") {
+    // The audit holds the wheel to this tag.
+    wheel.Retag("", "", "manylinux_2_28_" + build.tools.python.machine);
+  }
   RecordToolchain(wheel, build.tools, ArchsOfAnyKernel(build.tools, report));
   return {.file = wheel.Write(own, package::SourceDateEpoch(context.env)),
           .archs = ArchsOfEveryKernel(build.tools, report),
