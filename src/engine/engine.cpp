@@ -157,7 +157,7 @@ struct Engine::State {
       if (attempt.fate != Attempt::kDeclined) Record(std::move(span));
       if (!stopped) return attempt;
       pool.ThrowIfCancelled();
-      log::Detail(fmt::format("{}: stopped at {} to make room", Label(work),
+      log::Detail(fmt::format("{}: stopped at {} to free its core or memory", Label(work),
                               FormatSize(attempt.peak_memory_bytes)));
       // It was still growing, so it needs more than it had.
       if (attempt.peak_memory_bytes * 3 / 2 > errand.demand.memory_bytes) {
