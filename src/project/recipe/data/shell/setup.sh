@@ -5,6 +5,9 @@
 # A line that starts with "@kiln-" is a message to torchkiln: see phase_log.h.
 set -eo pipefail
 shopt -s inherit_errexit nullglob
+# Left to errexit, bash 5.2 adds complaints of its own about the functions that it leaves.
+set -E
+trap 'kilnStatus=$?; if [[ $- == *e* ]]; then exit "$kilnStatus"; fi' ERR
 
 kilnOwn=${BASH_SOURCE[0]%/*}
 source "$kilnOwn/attrs.sh"
