@@ -218,12 +218,8 @@ class Liveness {
 
   // A definition inherits __device__ from an earlier declaration.
   bool MayBeOnDevice(const Decl& decl) const {
-    if (!survey_.names[decl.name].on_device || (decl.is_member && !decl.Has(Decl::kIsFriend)))
-      return false;
-    if (decl.entity == 0 || survey_.names[decl.name].befriended) return true;
-    return std::ranges::any_of(outline_.scopes[decl.entity].decls, [&](DeclId other) {
-      return decls_[other].Has(Decl::kOnDevice) || decls_[other].kind != Decl::kFunction;
-    });
+    const bool is_first = decl.is_member && !decl.Has(Decl::kIsFriend);
+    return !is_first && survey_.on_device.contains(PairKey(decl.scope, decl.name));
   }
 
   Fate FateOf(DeclId id) const {
@@ -285,7 +281,7 @@ class Liveness {
 
   void ScanUses(DeclId id) {
     const Decl& decl = decls_[id];
-    UseScanner scanner(outline_, decl, demand_);
+    UseScanner scanner(outline_, decl, demand_, decl.body != 0 && !LosesBody(id));
     if (decl.zone == Zone::kKept) {
       scanner.Scan(decl.begin, decl.end);
     } else if (decl.IsPlainFriendClass(tokens_) ||

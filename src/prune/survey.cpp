@@ -33,7 +33,12 @@ Survey::Survey(const Outline& outline, const Options& options)
     name.is_alias = name.is_alias || (decl.kind == Decl::kAlias && !decl.is_member);
     name.befriended = name.befriended || decl.Has(Decl::kIsFriend);
     name.is_virtual = name.is_virtual || decl.Has(Decl::kIsVirtual);
-    name.on_device = name.on_device || decl.Has(Decl::kOnDevice);
+    if (decl.Has(Decl::kOnDevice)) {
+      on_device.insert(PairKey(decl.scope, decl.name));
+      for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end; ++at) {
+        on_device.insert(PairKey(decl.scope, outline.tokens[at]));
+      }
+    }
     if (decl.Has(Decl::kInstantiates) && !decl.Has(Decl::kIsExtern)) {
       name.instantiated = name.instantiated || decl.kind == Decl::kClass;
       for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end; ++at) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "prune/outline.h"
@@ -15,14 +16,14 @@ struct Survey {
     bool is_alias = false;      // At namespace scope.
     bool befriended = false;    // So it may have been declared earlier than we know.
     bool is_virtual = false;    // An overrider need not say so.
-    bool on_device = false;     // A function's definition need not say so.
     bool instantiated = false;  // A class, explicitly and so with all its members.
   };
 
   std::vector<Name> names;
-  std::vector<DeclId> top_level;  // Those in namespaces, without the blocks.
-  std::vector<bool> effects;      // See FindEffects.
-  std::vector<bool> roots;        // What stays whatever is used, and the classes around it.
+  std::unordered_set<std::uint64_t> on_device;  // By PairKey(namespace, name); members too.
+  std::vector<DeclId> top_level;                // Those in namespaces, without the blocks.
+  std::vector<bool> effects;                    // See FindEffects.
+  std::vector<bool> roots;  // What stays whatever is used, and the classes around it.
 };
 
 }  // namespace kiln::prune

@@ -11,13 +11,15 @@ bool EndsType(Symbol symbol) { return IsName(symbol) || symbol == kTypeWord || s
 
 }  // namespace
 
-UseScanner::UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor)
+UseScanner::UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor,
+                       bool keeps_body)
     : outline_(outline),
       tokens_(outline.tokens),
       scopes_(outline.scopes),
       decl_(decl),
       visitor_(visitor),
       visible_(&scopes_.VisibleFrom(decl.scope)),
+      keeps_body_(keeps_body),
       unknown_bases_(decl.kind == Decl::kOpaque),
       is_generic_(decl.Has(Decl::kInTemplate) || decl.kind == Decl::kOpaque) {}
 
@@ -239,11 +241,9 @@ Mention UseScanner::MentionAt(Index at) const {
   const Symbol after = tokens_[at + 1 + (tokens_[at + 1] == kConst)];
   // Outside templates and bodies nothing asks whether a class is complete.
   const bool is_data = decl_.kind == Decl::kVariable && decl_.is_member && at < decl_.name_at;
-  const bool in_signature =
-      !decl_.Has(Decl::kInTemplate) &&
-      (is_data ||
-       (decl_.kind == Decl::kFunction && (decl_.body == 0 || at < decl_.body) &&
-        !decl_.Has(Decl::kIsConstexpr | Decl::kDeducesType | Decl::kOnDevice | Decl::kIsVirtual)));
+  const bool is_bare_function = decl_.kind == Decl::kFunction && !keeps_body_ &&
+                                !decl_.Has(Decl::kIsConstexpr | Decl::kOnDevice | Decl::kIsVirtual);
+  const bool in_signature = !decl_.Has(Decl::kInTemplate) && (is_data || is_bare_function);
   if (after == '&' && is_const) return Mention::kConstReference;
   if (after == '*' || after == '&')
     return in_signature ? Mention::kPointedAtInSignature : Mention::kPointedAt;

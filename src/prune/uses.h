@@ -43,7 +43,7 @@ class UseVisitor {
 // names that are being declared, and those that parameters, locals and members hide.
 class UseScanner {
  public:
-  UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor);
+  UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor, bool keeps_body = true);
 
   void Scan(Index at, Index end);
 
@@ -79,6 +79,7 @@ class UseScanner {
   const Decl& decl_;
   UseVisitor& visitor_;
   const ScopeSet* visible_;
+  bool keeps_body_;
   bool unknown_bases_;  // A plain name may be any class's member.
   bool is_generic_;     // Calls may be resolved only at instantiation.
   bool trusts_locals_ = true;

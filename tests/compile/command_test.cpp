@@ -131,7 +131,7 @@ TEST(Preprocessed, LeavesRawStringsAlone) {
   const std::string raw = "int n = 1'0; auto s = R\"(\n#include <a>\n# 1 \"/p/b\" 1\n)\";\n";
   IncludeTrace trace;
   EXPECT_EQ(MapPreprocessed("# 0 \"/p/a.cpp\"\n#include \"c.h\"\n" + raw,
-                            PathMap({{"source", "/p"}}), false, trace),
+                            PathMap({{"source", "/p"}}, "/p"), false, trace),
             "# 0 \"/_kiln/source/a.cpp\"\n\n" + raw);
   EXPECT_THAT(trace.includes, ElementsAre(Include{"/p", "c.h"}));
   EXPECT_EQ(trace.files.size(), 1U);
