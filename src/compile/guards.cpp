@@ -34,13 +34,17 @@ std::string ScopeAndName(const std::string& qualified) {
   return last == 0 ? name : name.substr(name.rfind("::", last - 1) + 2);
 }
 
-// The NAME in each __cudaRegisterEntry(handle, function, NAME, (-1)).
+// The NAME in each __cudaRegisterEntry(handle, (function), NAME, (bound)).
 Strings RegisteredKernels(std::string_view stub) {
+  constexpr std::string_view kCall = "__cudaRegisterEntry(";
   Strings names;
-  for (std::size_t at = 0; (at = stub.find("__cudaRegisterEntry(", at)) != kNone; ++at) {
-    const std::string_view call = stub.substr(at, stub.find(';', at) - at);
-    const std::string_view head = call.substr(0, call.rfind(','));
-    names.emplace_back(Trim(head.substr(head.rfind(',') + 1)));
+  for (std::size_t at = 0; (at = stub.find(kCall, at)) != kNone;) {
+    at += kCall.size();
+    for (int depth = 0, commas = 0; at < stub.size() && commas < 2; ++at) {
+      depth += (stub[at] == '(') - (stub[at] == ')');
+      commas += stub[at] == ',' && depth == 0;
+    }
+    names.emplace_back(Trim(stub.substr(at, stub.find(',', at) - at)));
   }
   return names;
 }
