@@ -1,5 +1,6 @@
 #include "prune/effects.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "prune/uses.h"
@@ -28,6 +29,16 @@ bool IsEffect(const Decl& decl) {
   return decl.Has(Decl::kIsKernel) || (MayRunCodeAtLoad(decl) && !is_storage);
 }
 
+// How a declaration leads to an effect.
+enum Reach : std::uint8_t {
+  kNever,
+  // Only through argument-dependent lookup. Thrust dispatches that way, by such common names that
+  // this holds for nearly all of it, thrust::complex included. Another library is therefore taken
+  // to reach the effect only by calling such a function, not by naming such a class.
+  kByArguments,
+  kByName,
+};
+
 // A class is taken whole, so the names of members need not be followed: to get at a member, some
 // declaration on the way has to name the class.
 class EffectFinder : UseVisitor {
@@ -39,18 +50,17 @@ class EffectFinder : UseVisitor {
         names_(outline.tokens.symbols.size()) {}
 
   std::vector<bool> Run() {
-    bool changed = false;
     ForEachTopLevel([&](DeclId id) {
       for (DeclId inner = id; inner < outline_.decls[id].subtree_end; ++inner) {
-        if (IsEffect(outline_.decls[inner])) changed = Mark(id);
+        if (IsEffect(outline_.decls[inner])) Mark(id, kByName);
       }
     });
-    while (std::exchange(changed, false)) {
+    while (std::exchange(changed_, false)) {
       ForEachTopLevel([&](DeclId id) {
-        if (!decls_[id] && Reaches(outline_.decls[id])) changed = Mark(id);
+        if (decls_[id] != kByName) Mark(id, ReachOf(outline_.decls[id]));
       });
     }
-    return std::move(decls_);
+    return {decls_.begin(), decls_.end()};
   }
 
  private:
@@ -63,55 +73,65 @@ class EffectFinder : UseVisitor {
     }
   }
 
-  bool Mark(DeclId id) {
+  void Mark(DeclId id, Reach reach) {
+    if (reach <= decls_[id]) return;
+    changed_ = true;
     const Decl& decl = outline_.decls[id];
-    for (DeclId inner = id; inner < decl.subtree_end; ++inner) decls_[inner] = true;
+    std::fill(decls_.begin() + id, decls_.begin() + decl.subtree_end, reach);
     const auto mark = [&](EntityId entity) {
-      entities_[entity] = names_[outline_.scopes[entity].name] = 1;
+      entities_[entity] = std::max(entities_[entity], reach);
+      names_[outline_.scopes[entity].name] = 1;
     };
     if (decl.entity != 0) mark(decl.entity);
     if (decl.Has(Decl::kIsOutOfLine)) {
-      outline_.scopes.Lookup(outline_.scopes.VisibleFrom(decl.scope),
-                             outline_.tokens[decl.name_begin], mark);
+      outline_.scopes.Lookup(outline_.scopes.Within(decl.scope), outline_.tokens[decl.name_begin],
+                             mark);
     }
-    return true;
   }
 
-  bool Reaches(const Decl& decl) {
-    if (decl.kind == Decl::kFunction && decl.body == 0) return false;
+  Reach ReachOf(const Decl& decl) {
+    if (decl.kind == Decl::kFunction && decl.body == 0) return kNever;
     // What a specialisation is for is named by whoever uses it.
     const bool specialises = decl.kind == Decl::kClass && decl.Has(Decl::kSpecialises);
     QualifiedName name;
     if (specialises) outline_.syntax.ReadName(decl.name_begin, name);
     const Index begin = specialises ? name.end : decl.begin;
-    bool mentioned = false;
-    for (Index at = begin; at < decl.end && !mentioned; ++at)
-      mentioned = names_[outline_.tokens[at]] != 0;
-    if (!mentioned) return false;
-    reached_ = false;
+    Index mention = begin;
+    while (mention < decl.end && names_[outline_.tokens[mention]] == 0) ++mention;
+    if (mention == decl.end) return kNever;
+    reach_ = kNever;
     library_ = outline_.scopes.Outermost(decl.scope);
     UseScanner(outline_, decl, *this).Scan(begin, decl.end);
-    return reached_;
+    return reach_;
+  }
+
+  bool IsInSameLibrary(EntityId entity) const {
+    return outline_.scopes.Outermost(outline_.scopes[entity].scope) == library_;
   }
 
   void UseEntity(EntityId entity, Mention /*mention*/) override {
-    reached_ = reached_ || entities_[entity] != 0;
+    if (entities_[entity] == kByName || !outline_.scopes[entity].is_type ||
+        IsInSameLibrary(entity)) {
+      reach_ = std::max(reach_, entities_[entity]);
+    }
   }
 
   // To call another library's function by its arguments, one has to name that library's types.
   void UseCall(Symbol name, Index /*horizon*/) override {
     for (EntityId id = outline_.scopes.FirstNamed(name); id != 0; id = outline_.scopes[id].next) {
-      if (outline_.scopes.Outermost(outline_.scopes[id].scope) == library_)
-        UseEntity(id, Mention::kPlain);
+      if (entities_[id] != kNever && !outline_.scopes[id].is_type && IsInSameLibrary(id)) {
+        reach_ = std::max(reach_, kByArguments);
+      }
     }
   }
 
   const Outline& outline_;
-  std::vector<bool> decls_;
-  std::vector<std::uint8_t> entities_;
+  std::vector<Reach> decls_;
+  std::vector<Reach> entities_;
   std::vector<std::uint8_t> names_;
   ScopeId library_ = 0;
-  bool reached_ = false;
+  Reach reach_ = kNever;
+  bool changed_ = false;
 };
 
 }  // namespace

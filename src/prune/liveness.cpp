@@ -213,7 +213,8 @@ class Liveness {
       return false;
     }
     // A template may call back into the user's code, and launch a kernel from there.
-    return levels_[id] < kHeld || (options_.pass == Pass::kDevice && !decl.Has(Decl::kInTemplate));
+    return levels_[id] < kHeld || (options_.pass == Pass::kDevice &&
+                                   options_.depth == Depth::kDeep && !decl.Has(Decl::kInTemplate));
   }
 
   // A definition inherits __device__ from an earlier declaration.
