@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 for library in Path(os.environ["PYTHONPATH"], "torch_cluster").glob("_*_cuda.so"):
-    torch.ops.load_library(str(library))  # type: ignore[no-untyped-call]
+    torch.ops.load_library(str(library))
 ops = torch.ops.torch_cluster
 
 

@@ -29,7 +29,13 @@ std::string FolderOf(std::string_view path) {
 
 fs::path FileView::Locate(std::string_view path) const {
   fs::path whole = path.starts_with('/') ? fs::path(path) : request_.cwd / path;
-  return request_.confinement ? request_.confinement->HostPath(whole) : whole;
+  if (!request_.confinement) return whole;
+  const std::string folder = FolderOf(whole.native());
+  const bool is_in_place = in_place_.Get(folder, [&] {
+    return request_.confinement->HostPath(folder) == Absolute(folder);
+  });
+  // Where nothing moved, `..` is left for the kernel to follow, as it did for the compiler.
+  return is_in_place ? whole : request_.confinement->HostPath(whole);
 }
 
 std::optional<std::string> FileView::Fingerprint(std::string_view path) const {

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/memo.h"
 #include "compile/path_map.h"
 #include "compile/request.h"
 #include "store/store.h"
@@ -29,6 +30,7 @@ class FileView {
  private:
   store::Store& store_;
   const Request& request_;
+  mutable Memo<std::string, bool> in_place_;  // By folder: the sandbox shows it where it is.
 };
 
 // One thing that a result depends on.
