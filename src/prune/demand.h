@@ -68,6 +68,7 @@ class Demand : public UseVisitor {
   void UseName(Symbol name, int arguments) override;
   void UseLoosely(Symbol name) override;
   void SetConstantOnly(bool constant) override { constant_only_ = constant; }
+  void DeclareLocalType(ScopeId scope) override { Lift(namespaces[scope].associated, Strength()); }
   void UseNamespace(ScopeId scope) override;
 
  private:

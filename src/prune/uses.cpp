@@ -49,6 +49,12 @@ void UseScanner::Scan(Index at, Index end) {
         (symbol == '<' && tokens_[at - 1] == ']')) {
       is_generic_ = true;
     }
+    const bool is_lambda =
+        (symbol == '(' || symbol == '{' || symbol == '<') && tokens_[at - 1] == ']';
+    if (is_lambda || ((symbol == kClassKey || symbol == kEnum) && !open_.empty() &&
+                      tokens_[open_.back()] == '{')) {
+      visitor_.DeclareLocalType(decl_.scope);
+    }
     if (symbol == kExtern && !open_.empty()) trusts_locals_ = false;
     if (symbol == kUsing && tokens_[at + 2] == '=') locals_.push_back({tokens_[at + 1], at});
     if (symbol == kNamespace) ScanDirective(at);

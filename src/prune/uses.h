@@ -35,6 +35,9 @@ class UseVisitor {
   virtual void UseLoosely(Symbol /*name*/) {}
   // Whether what follows is evaluated only by the compiler.
   virtual void SetConstantOnly(bool /*constant*/) {}
+  // A lambda or a local class has the namespace around it searched for the functions it is passed
+  // to.
+  virtual void DeclareLocalType(ScopeId /*scope*/) {}
   // A using-directive inside a function makes this namespace's operators visible.
   virtual void UseNamespace(ScopeId /*scope*/) {}
 };

@@ -26,6 +26,12 @@ const std::vector<Need> kNeeds = {
      "hook(t, 0); }"
      "namespace late { struct L {}; inline int hook(L, int) { return 1; } }",
      "int run() { return lib::call(lib::late::L{}); }"},
+    {"lookup through a lambda",
+     "template <class T> int pick(T, long) { return 0; } template <class T> int call(T t) { return "
+     "pick(t, 0); }"
+     "namespace late { template <class T> int pick(T, int) { return 1; } inline auto get() { "
+     "return [] {}; } }",
+     "int run() { return lib::call(lib::late::get()); }"},
     {"hidden friend", "struct A { friend int pick(A) { return 1; } };",
      "template <class T> int pick(T) { return 0; } int run() { return pick(lib::A{}); }"},
     {"friend defined later",
