@@ -78,15 +78,14 @@ std::optional<std::string> TrapMissingKernels(std::string_view host_source) {
     const bool has_definition = Contains(host_source, "{__wrapper__device_stub_");
     return has_definition ? std::nullopt : std::optional(std::string(host_source));
   }
-  const std::string name(kTrap);
-  return ReplaceAll(host_source, kStandIn,
-                    "{ extern void " + name + "() __asm__(\"" + name + "\"); " + name + "(); }");
+  const std::string call = std::string(kTrap) + "();";
+  return ReplaceAll(host_source, kStandIn, "{ extern void " + call + " " + call + " }");
 }
 
 std::string FindMissingKernel(std::string_view object, std::string_view stub,
                               const std::vector<std::string_view>& ptx) {
   for (const std::string& symbol : UndefinedSymbols(object)) {
-    if (symbol == kTrap || Contains(symbol, "__device_stub__")) {
+    if (Contains(symbol, kTrap) || Contains(symbol, "__device_stub__")) {
       return "its host code launches a kernel that the GPU code lacks";
     }
   }

@@ -46,6 +46,8 @@ auto WithRetry(const Call& call) {
   return call();
 }
 
+}  // namespace
+
 struct Download {
   std::optional<double> started_at;
   bool done = false;
@@ -60,8 +62,6 @@ struct Channel {
   std::size_t busy = 0;
   std::vector<std::thread> threads;
 };
-
-}  // namespace
 
 struct Remote::State : std::enable_shared_from_this<State> {
   State(std::shared_ptr<Backend> backend, fs::path root, Patience patience)

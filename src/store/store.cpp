@@ -60,6 +60,7 @@ struct Store::State {
   State(const fs::path& root, const Options& options)
       : root(Absolute(root)), limit_bytes(options.size_limit_bytes), memo(this->root / kMemoFile) {
     if (options.remote) remote.emplace(options.remote, this->root, options.remote_read_only);
+    Workspace::Sweep(this->root / kWorkspacesFolder);
   }
 
   const fs::path root;

@@ -29,12 +29,6 @@ namespace {
 // also applies it to programs that have no shim.
 int OpenJobCount(const engine::Engine& engine) { return std::max(4 * engine.jobs(), 16); }
 
-struct Connection {
-  Fd socket;
-  std::thread thread;
-  std::atomic<bool> done = false;
-};
-
 bool IsSameUser(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -48,6 +42,12 @@ std::string ArchList(const toolchain::CudaArchs& archs) {
 }  // namespace
 
 struct Server::State {
+  struct Connection {
+    Fd socket;
+    std::thread thread;
+    std::atomic<bool> done = false;
+  };
+
   State(engine::Engine& engine, Compiler& compiler, ServerOptions given)
       : engine(engine),
         compiler(compiler),
