@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "compile/guards.h"
+#include "compile/target_libraries.h"
 #include "compile/verify.h"
 
 namespace kiln::compile {
@@ -17,11 +18,11 @@ Result ResultOf(Attempt attempt) {
           .diagnostics = std::move(attempt.diagnostics)};
 }
 
-std::string WhyUnusable(const Attempt& attempt) {
+std::string WhyUnusable(const Attempt& attempt, const SymbolTest& target_defines) {
   if (!attempt.pruned) return "";
   if (attempt.status != 0) return attempt.failed_stage + " rejected the pruned text";
   if (!attempt.missing_kernel.empty()) return attempt.missing_kernel;
-  return FindMissingBody(attempt.object, attempt.dropped_bodies);
+  return FindMissingBody(attempt.object, attempt.dropped_bodies, target_defines);
 }
 
 }  // namespace
@@ -41,12 +42,13 @@ Pruning PruningFor(const Job& job, const Arguments& options) {
 }
 
 Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& redo) {
-  std::string why = WhyUnusable(attempt);
+  const auto target_defines = [&](std::string_view symbol) { return TargetDefines(job, symbol); };
+  std::string why = WhyUnusable(attempt, target_defines);
   if (!why.empty()) {
     log::Detail(fmt::format("{}: pruning again, more cautiously, since {}", job.subject, why));
     if (attempt.status != 0) log::Detail(job.map.UnmapText(attempt.diagnostics));
     attempt = redo(prune::Depth::kCautious);
-    why = WhyUnusable(attempt);
+    why = WhyUnusable(attempt, target_defines);
   }
   if (why.empty() && !(attempt.pruned && job.services.options.verify)) {
     return ResultOf(std::move(attempt));
@@ -60,7 +62,7 @@ Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& 
     result.fallback = true;
     return result;
   }
-  const Strings differences = CompareObjects(attempt.object, plain.object, TargetLibraries(job));
+  const Strings differences = CompareObjects(attempt.object, plain.object, target_defines);
   if (differences.empty()) return ResultOf(std::move(attempt));
   return {.status = 1,
           .diagnostics = fmt::format("error: --verify: {} differs with and without pruning:\n  {}\n"

@@ -61,11 +61,13 @@ std::set<std::string_view> Entries(std::string_view ptx) {
 
 }  // namespace
 
-std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies) {
+std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
+                            const SymbolTest& target_defines) {
   for (const std::string& symbol : UndefinedSymbols(object)) {
     const std::string demangled = binary::Demangle(symbol);
     if (Contains(symbol, prune::kDroppedBodyTrap) ||
-        dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled)))) {
+        (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled))) &&
+         !target_defines(symbol))) {
       return "it needs the body of " + demangled;
     }
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,8 +10,12 @@
 // The two checks that every pruned source passes. Each Find function returns what is wrong, or "".
 namespace kiln::compile {
 
-// A shared library links with a function undefined, and fails only when it is loaded.
-std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies);
+using SymbolTest = std::function<bool(std::string_view symbol)>;
+
+// A shared library links with a function undefined, and fails only when it is loaded. A name in
+// `dropped_bodies` also matches its overloads, so a symbol that the target defines is let through.
+std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
+                            const SymbolTest& target_defines);
 
 // cudafe++ gives each kernel template a host stand-in that launches nothing, and cicc specialises
 // it for each kernel that it compiled. This makes the stand-in call an undefined function, so an

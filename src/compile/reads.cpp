@@ -31,9 +31,8 @@ fs::path FileView::Locate(std::string_view path) const {
   fs::path whole = path.starts_with('/') ? fs::path(path) : request_.cwd / path;
   if (!request_.confinement) return whole;
   const std::string folder = FolderOf(whole.native());
-  const bool is_in_place = in_place_.Get(folder, [&] {
-    return request_.confinement->HostPath(folder) == Absolute(folder);
-  });
+  const bool is_in_place = in_place_.Get(
+      folder, [&] { return request_.confinement->HostPath(folder) == Absolute(folder); });
   // Where nothing moved, `..` is left for the kernel to follow, as it did for the compiler.
   return is_in_place ? whole : request_.confinement->HostPath(whole);
 }

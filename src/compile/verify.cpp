@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "base/mapped_file.h"
 #include "binary/demangle.h"
 #include "binary/elf.h"
 
@@ -62,19 +61,10 @@ void Compare(const NameList& pruned, const NameList& plain, const std::string& w
   }
 }
 
-bool IsDefinedIn(const std::vector<fs::path>& libraries, const std::string& name) {
-  return std::ranges::any_of(libraries, [&](const fs::path& library) {
-    const MappedFile file(library);
-    if (!binary::IsElf(file.bytes())) return false;
-    const binary::ElfFile elf(file.bytes(), library);
-    return binary::DynamicInfo(elf).FindDefinition(name).has_value();
-  });
-}
-
 }  // namespace
 
 Strings CompareObjects(std::string_view pruned, std::string_view plain,
-                       const std::vector<fs::path>& libraries) {
+                       const SymbolTest& target_defines) {
   if (pruned == plain) return {};
   const ObjectFacts ours = FactsOf(pruned);
   const ObjectFacts theirs = FactsOf(plain);
@@ -83,32 +73,11 @@ Strings CompareObjects(std::string_view pruned, std::string_view plain,
   Compare(ours.strong, theirs.strong, "symbol", differences);
   Compare(ours.initialisers, theirs.initialisers, "static initialiser", differences);
   for (const std::string& name : ours.undefined) {
-    if (!theirs.undefined.contains(name) && !IsDefinedIn(libraries, name)) {
+    if (!theirs.undefined.contains(name) && !target_defines(name)) {
       differences.push_back("new undefined symbol: " + binary::Demangle(name));
     }
   }
   return differences;
-}
-
-std::vector<fs::path> TargetLibraries(Job& job) {
-  std::vector<fs::path> libraries;
-  std::error_code error;
-  for (const Root& root : job.map.roots()) {
-    if (!root.name.starts_with("torch")) continue;
-    for (const fs::directory_entry& entry : fs::directory_iterator(root.path / "lib", error)) {
-      if (entry.path().extension() == ".so") libraries.push_back(entry.path());
-    }
-  }
-  const std::optional<fs::path> driver = DriverOf(job.request.argv[0]) == Driver::kHost
-                                             ? job.request.argv[0]
-                                             : FindProgram("gcc", job.request.env);
-  for (const char* name : {"libstdc++.so.6", "libgcc_s.so.1", "libm.so.6", "libc.so.6"}) {
-    if (!driver) break;
-    const fs::path library = Trim(
-        job.services.tools.Ask({*driver, std::string("-print-file-name=") + name}, job.request));
-    if (fs::is_regular_file(library, error)) libraries.push_back(library);
-  }
-  return libraries;
 }
 
 }  // namespace kiln::compile

@@ -89,8 +89,12 @@ class Rewriter {
     const Decl& decl = outline_.decls[id];
     if (decl.kind != Decl::kFunction || decl.body == 0 || !IsName(decl.name)) return;
     const auto stays = [&](DeclId other) { return fates_[other] != Fate::kDropped; };
+    // One that has a body of its own is another overload.
+    const auto declares = [&](DeclId other) {
+      return stays(other) && outline_.decls[other].body == 0;
+    };
     if (stays(id) || decl.Has(Decl::kIsOutOfLine) || friends_.contains(decl.name) ||
-        std::ranges::any_of(outline_.scopes[decl.entity].decls, stays)) {
+        std::ranges::any_of(outline_.scopes[decl.entity].decls, declares)) {
       result_.dropped_bodies.insert(outline_.NameInScope(decl));
     }
   }

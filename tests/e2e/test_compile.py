@@ -201,6 +201,13 @@ def test_a_dropped_body_that_is_needed_is_brought_back(folder, tmp_path):
     assert project.last["fallback"] == 0
 
 
+def test_a_template_that_the_runtime_instantiates_is_no_dropped_body(folder):
+    text = '(std::ostringstream() << "abc" << std::string("de")).str().size()'
+    project = folder({"main.cpp": returns(text, "#include <complex>", "#include <sstream>")})
+    assert project.value("-O0", options=["-v", "--verify"]) == 5
+    assert "pruning" not in project.last["messages"]
+
+
 def test_what_pruning_cannot_see_falls_back_and_says_so(folder, tmp_path):
     header = 'extern "C" { static int target() { return 10; } }\n'
     alias = 'extern "C" int other() __attribute__((alias("target")));'
