@@ -6,22 +6,24 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 PEERS = ("plain", "ccache", "sccache")
-PACKAGES = ("ccache>=4.14", "sccache>=0.16")
 
 
 def install_caches(prefix: Path) -> None:
-    if all((prefix / "bin" / name).exists() for name in PEERS[1:]):
-        return
-    if shutil.which("micromamba") is None:
-        raise SystemExit("ccache and sccache come from conda-forge: install micromamba first")
-    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix)]
-    subprocess.run([*create, "--channel", "conda-forge", *PACKAGES], check=True)
+    if not (prefix / "bin" / "ccache").exists():
+        if shutil.which("micromamba") is None:
+            raise SystemExit("ccache comes from conda-forge: install micromamba first")
+        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(prefix)]
+        subprocess.run([*create, "--channel", "conda-forge", "ccache>=4.14"], check=True)
+    if not (prefix / "bin" / "sccache").exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--ignore-installed"]
+        subprocess.run([*install, "--prefix", str(prefix), "sccache>=0.16"], check=True)
 
 
 class Peer:

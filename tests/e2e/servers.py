@@ -104,8 +104,14 @@ def seaweedfs(folder, secret):
         url = f"http://127.0.0.1:{ports['filer.port']}/buckets/team/first"
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         direct.open(urllib.request.Request(url, b"makes the bucket" * 999, method="PUT")).close()
+        endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+        # The gateway's first write can take longer than torchkiln waits for a cache.
+        put = [program("curl"), "-fsS", "--retry", "5", "--noproxy", "*", "-XPUT", "-dsecond"]
+        put += ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"team:{secret}"]
+        put += ["-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", f"{endpoint}/team/second"]
+        subprocess.run(put, check=True)
         yield {
-            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{ports['s3.port']}",
+            "AWS_ENDPOINT_URL_S3": endpoint,
             "AWS_ACCESS_KEY_ID": "team",
             "AWS_SECRET_ACCESS_KEY": secret,
             "AWS_SESSION_TOKEN": "",

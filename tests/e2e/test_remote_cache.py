@@ -45,7 +45,7 @@ def test_a_new_machine_runs_no_step_and_secrets_stay_secret(machine, library, re
     first = machine()
     cold = library.build(first, "-v", env=remote)
     assert cold["cached"] == 0, "the read-only build wrote nothing"
-    assert "warning" not in library.said
+    assert "warning" not in library.said, library.said
     assert SECRET not in library.said
 
     elsewhere = SmallLibrary(tmp_path / "elsewhere")
