@@ -1,6 +1,7 @@
 """First inputs for the fuzzers: a function here, named after its target, fills a folder."""
 
 import io
+import re
 import shutil
 import struct
 import subprocess
@@ -17,6 +18,56 @@ extern "C" void* malloc(unsigned long);
 void* g() { return malloc(1); }
 """
 KERNEL = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }\n" + " " * 300
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+
+
+def write_each(folder: Path, texts: list[str]) -> None:
+    for number, text in enumerate(texts):
+        (folder / f"seed-{number}").write_text(text)
+
+
+def raw_strings(file: Path) -> list[str]:
+    return re.findall(r'R"\((.*?)\)"', file.read_text(), re.DOTALL)
+
+
+def nvcc_plan(folder: Path) -> None:
+    write_each(folder, raw_strings(TESTS / "compile" / "command_test.cpp"))
+
+
+def command_line(folder: Path) -> None:
+    lines = [
+        "-c a.cu -o a.o -MD -MF a.d -I inc -t 4 -gencode=arch=compute_90,code=[sm_90,compute_90]",
+        "--compile a.cu --output-file=a.o --compiler-options '-fPIC,-O2' -ccbin g++ -rdc=true",
+        '-x c++ -c "a b.c" -isystem /usr -include x.h -DA=\\"1\\" -std=c++17 -MMD -MT t -Wp,-v @r',
+        "-shared a.o b.a -L lib -lm -Wl,-rpath,$ORIGIN,--version-script=v -o a.so",
+        "-c a.hip --offload-arch=gfx90a -fno-gpu-rdc -o a.o",
+    ]
+    write_each(folder, lines)
+
+
+def prune(folder: Path) -> None:
+    parts = [text for file in sorted(TESTS.glob("prune/*.cpp")) for text in raw_strings(file)]
+    texts = [
+        f'# 1 "user"\n# 1 "lib" 1 3\n{part}\n# 2 "user" 2\n{parts[(number + 1) % len(parts)]}\n'
+        for number, part in enumerate(parts)
+    ]
+    write_each(folder, texts)
+
+
+def nix(folder: Path) -> None:
+    lines = (TESTS / "nix" / "cases.nix").read_text().splitlines()
+    recipes = [file.read_text() for file in TESTS.glob("recipes/*/default.nix")]
+    write_each(folder, [f"{{ {line} }}" for line in lines] + recipes)
+
+
+def arch(folder: Path) -> None:
+    lists = [
+        "8.0;9.0a 12.0+PTX",
+        "sm_90,compute_100f",
+        "Hopper+PTX\uff1b75",
+        "gfx90a:xnack-;gfx1100",
+    ]
+    write_each(folder, lists)
 
 
 def elf(folder: Path) -> None:
