@@ -17,6 +17,10 @@ std::string_view Trim(std::string_view text);
 std::string ToLower(std::string_view text);
 std::string ReplaceAll(std::string_view text, std::string_view from, std::string_view to);
 
+// Each byte that is not part of a UTF-8 character becomes kNotUtf8, which is U+FFFD.
+inline constexpr std::string_view kNotUtf8 = "\xEF\xBF\xBD";
+std::string AsUtf8(std::string_view text);
+
 // Keeps empty fields.
 Strings Split(std::string_view text, char separator);
 // Splits at any of `separators` and leaves out empty fields.

@@ -77,7 +77,8 @@ TomlValue TomlValue::Parse(std::string_view text, const std::string& file_name) 
     }
   }
   try {
-    return TomlConverter{file_name}.Convert(toml::parse(text), "", "", {});
+    // A comment may be in any encoding. String() refuses a value that is.
+    return TomlConverter{file_name}.Convert(toml::parse(AsUtf8(text)), "", "", {});
   } catch (const toml::parse_error& error) {
     const toml::source_position at = error.source().begin;
     const Strings lines = SplitLines(text);
@@ -105,6 +106,7 @@ void TomlValue::Expect(Kind kind) const {
 const std::string& TomlValue::String() const {
   Expect(Kind::kString);
   if (text_.find('\0') != std::string::npos) Refuse("holds a NUL character");
+  if (Contains(text_, kNotUtf8)) Refuse("is not UTF-8", "save the file as UTF-8");
   return text_;
 }
 

@@ -129,6 +129,7 @@ BuiltWheel BuildFromSource(const PackageBuild& build, const fs::path& work, cons
   }
   const fs::path project = Absolute(build.spec.subdirectory, top);
   const BuildSystem system = BuildSystem::Read(project, build.spec.Shown());
+  if (IsWithin(fs::canonical(project), fs::canonical(work))) MendProjectFile(project);
   const bool has_gpu_sources = std::ranges::any_of(ListFiles(project), IsGpuSource);
 
   log::Info(fmt::format("Building {} with {}", build.spec.Shown(), build.tools.Describe()));

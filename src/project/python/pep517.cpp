@@ -112,6 +112,13 @@ BuildSystem BuildSystem::Read(const fs::path& project, const std::string& shown)
           table->StringOr("build-backend", system.backend), table->StringListOr("backend-path")};
 }
 
+void MendProjectFile(const fs::path& project) {
+  const fs::path file = project / "pyproject.toml";
+  if (!fs::is_regular_file(file)) return;
+  const std::string text = AsUtf8(ReadTextFile(file));
+  if (text != ReadFile(file)) WriteFileAtomically(file, text);
+}
+
 nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,
                             bool check_requirements) {
   return {{"requires", system.requirements},

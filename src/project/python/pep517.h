@@ -19,6 +19,10 @@ struct BuildSystem {
   static BuildSystem Read(const fs::path& project, const std::string& shown);
 };
 
+// Rewrites a copy's pyproject.toml as plain UTF-8. Backends accept no byte order mark, and no other
+// encoding even in a comment.
+void MendProjectFile(const fs::path& project);
+
 // What data/build_wheel.py reads.
 nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,
                             bool check_requirements);

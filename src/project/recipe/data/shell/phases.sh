@@ -40,6 +40,16 @@ unpackPhase() {
   runHook postUnpack
 }
 
+# kilnPatch READER FILE FLAG...: mends an editor's byte order mark and missing last line end. A
+# patch's CRLF may be an editor's too, or that of the files which it changes.
+kilnPatch() {
+  local text flags=(--force "${@:3}")
+  text=$("$1" "$2") || return
+  text=${text#$'\xEF\xBB\xBF'}
+  patch --dry-run "${flags[@]}" <<<"$text" &>/dev/null || flags+=(--binary)
+  patch "${flags[@]}" <<<"$text"
+}
+
 patchPhase() {
   runHook prePatch
   local files=() flags=() file reader
@@ -53,7 +63,7 @@ patchPhase() {
       *) reader="cat" ;;
     esac
     echo "applying ${file##*/}"
-    "$reader" "$file" | patch --force "${flags[@]}" || kilnFail "${file##*/} does not apply"
+    kilnPatch "$reader" "$file" "${flags[@]}" || kilnFail "${file##*/} does not apply"
   done
   runHook postPatch
 }
