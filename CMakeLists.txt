@@ -1,9 +1,16 @@
 cmake_minimum_required(VERSION 3.22)
-project(torchkiln VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+project(torchkiln VERSION ${version} LANGUAGES CXX)
 
 option(KILN_TESTS "Build the unit tests" ON)
+option(KILN_STANDALONE "Link no shared library but glibc, as for the wheel" OFF)
 option(KILN_FUZZ "Build the fuzzers; fuzz/run.py sets the compiler and its flags" OFF)
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -62,7 +69,14 @@ set_source_files_properties(src/base/version.cpp PROPERTIES
 
 add_executable(torchkiln src/cli/main.cpp)
 target_link_libraries(torchkiln PRIVATE ${below})
-install(TARGETS torchkiln)
+include(GNUInstallDirs)
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_DATADIR ${SKBUILD_DATA_DIR}/share)
+endif()
+install(TARGETS torchkiln DESTINATION ${CMAKE_INSTALL_BINDIR})
+install(FILES src/cli/data/completion.bash RENAME torchkiln
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 
 if(KILN_TESTS)
   enable_testing()

@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build test bench corpus fuzz demo lint clean program venv
+.PHONY: build test bench corpus fuzz race demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -37,13 +37,24 @@ endif
 # Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
 corpus: build
 	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
+ifndef CORPUS
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) corpus/install.py
+endif
 
 # Ten minutes for each target. Options go in FUZZ: make fuzz FUZZ='--seconds 60 elf'
 fuzz:
 	@scripts/setup.sh packages build
 	@scripts/setup.sh packages fuzz
 	python3 fuzz/run.py $(FUZZ)
+
+# The tests of the threaded layers, under ThreadSanitizer.
+race:
+	@scripts/setup.sh packages build
+	cmake -S . -B $(BUILD)/race -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON \
+	  -DCMAKE_CXX_FLAGS='-g1 -fsanitize=thread' --log-level=WARNING
+	cmake --build $(BUILD)/race --target base_test store_test engine_test
+	ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine)_test$$'
 
 demo: build
 	@$(PYTHON) examples/demo.py

@@ -7,7 +7,7 @@ files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
 
 # Files under data/ are templates for other projects.
 files '*.cpp' '*.h' '*.cu' ':!src/*/data/*' | xargs -0 clang-format --dry-run -Werror
-files '*.sh' .ci/run | xargs -0 shellcheck
+files '*.sh' '*.bash' .ci/run | xargs -0 shellcheck
 .venv/bin/ruff check --quiet
 .venv/bin/ruff format --check --quiet
 # Scripts import their neighbours, so each folder is a program of its own.

@@ -42,7 +42,9 @@ lint clang-format
 lint clang-tidy
 lint shellcheck
 test chromium
+test curl
 test faketime
+test fish
 test hipcc
 test iproute2
 test libamdhip64-dev
@@ -53,6 +55,7 @@ test rocm-device-libs
 test slurm-client
 test slurmctld
 test slurmd
+test zsh
 LIST
 }
 

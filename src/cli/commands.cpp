@@ -1,6 +1,7 @@
 #include "cli/audit.h"
 #include "cli/build.h"
 #include "cli/cache.h"
+#include "cli/completion.h"
 #include "cli/run.h"
 #include "cli/subcommand.h"
 #include "cli/worker.h"
@@ -16,8 +17,9 @@ std::vector<Subcommand> AllCommands() {
   commands.push_back(RepairCommand());
   commands.push_back(DoctorCommand());
   commands.push_back(CacheCommand());
-  commands.push_back(WorkerCommand());
   commands.push_back(InitCommand());
+  commands.push_back(CompletionCommand());
+  commands.push_back(WorkerCommand());
   return commands;
 }
 

@@ -101,7 +101,8 @@ void CompileFlags::AddTo(std::vector<Option>& options) {
       {
           {"--python", "PATH", "Interpreter or environment to build for (default: the active one)",
            &toolchain.python},
-          {"--backend", "NAME", "cuda, rocm or cpu (default: Torch's)", &toolchain.backend},
+          {"--backend", "cuda|rocm|cpu", "What to build for (default: Torch's)",
+           &toolchain.backend},
           {"--arch", "LIST", "GPU architectures, such as '8.0;9.0a;12.0+PTX' or gfx90a",
            &toolchain.archs},
           {"--env", "NAME=VALUE", "Set a variable for the build; may be repeated", &assignments},
@@ -171,7 +172,7 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--install", "", "Install the wheel into the environment", &options.python.install},
       {"--allow-network", "", "Let the project's build scripts use the network",
        &options.allow_network},
-      {"--sandbox", "MODE", "auto, require or off", &options.sandbox},
+      {"--sandbox", "auto|require|off", "Whether build scripts are confined", &options.sandbox},
       {"--offline", "", "Download nothing", &options.offline},
   };
   const std::vector<Option> recipes = {

@@ -132,7 +132,7 @@ void SessionOptions::AddTo(std::vector<Option>& options) {
         &remote_cache},
        {"--remote-read-only", "", "Read from the remote cache, but never write to it",
         &remote_read_only},
-       {"--executor", "NAME", "Where heavy steps run: local (the default) or slurm", &executor},
+       {"--executor", "local|slurm", "Where heavy steps run (default: local)", &executor},
        {"--slurm-partition", "NAME", "The partition to take nodes from", &slurm.partition},
        {"--slurm-account", "NAME", "The account to charge", &slurm.account},
        {"--slurm-nodes", "N", "How many nodes to take (default: 1)", &slurm.nodes},

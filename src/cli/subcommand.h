@@ -11,7 +11,7 @@ namespace kiln::cli {
 
 struct Option {
   std::string names;       // "-j,--jobs", or "SOURCE" for a positional argument.
-  std::string value_name;  // "N"; empty for flags and positional arguments.
+  std::string value_name;  // "N", or choices to complete: "auto|off". Empty for flags.
   std::string help;
   // Where the value goes. A bool is a flag; Strings may be given many times.
   std::variant<bool*, int*, std::string*, Strings*> target;

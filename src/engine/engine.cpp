@@ -25,6 +25,8 @@ using SpeculationTest = std::function<bool()>;
 
 bool IsSpeculative(const Work& work) { return work.speculative && *work.speculative; }
 
+}  // namespace
+
 // A closed step under way, which equal steps wait for. It is speculative while they all are.
 struct Flight {
   std::promise<StepResult> promise;
@@ -42,6 +44,8 @@ struct Flight {
     return std::ranges::all_of(askers, IsSpeculative);
   }
 };
+
+namespace {
 
 // A step on its way to a result.
 struct Errand {

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/subcommand.h"
+
+namespace kiln::cli {
+
+Subcommand CompletionCommand();
+
+}  // namespace kiln::cli
