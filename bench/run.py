@@ -50,6 +50,8 @@ def measure_tool(
             continue
         if (tool, scenario, project.is_example) == ("plain", "unchanged", False):
             continue  # Without a cache it is the cold build again.
+        if tool == "no-prune" and scenario != "cold":
+            continue  # It is here to show what pruning gains, and that the GPU code is the same.
         project.enter(scenario)
         details: dict[str, Any] = {}
         if peer:

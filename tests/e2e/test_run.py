@@ -113,6 +113,19 @@ def test_a_jit_build_survives_a_killed_one_and_shares_its_compiles(kiln, tmp_pat
     assert steps(kiln, "--", sys.executable, "jit.py", "second", cwd=tmp_path)["run"] == 0
 
 
+def test_a_scripts_own_max_jobs_does_not_hold_ninja_back(warm_kiln, tmp_path):
+    ninja = tmp_path / "ninja"
+    ninja.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/arguments\n')
+    ninja.chmod(0o755)
+    script = (
+        f"import os; os.environ.update(MAX_JOBS='1', PATH={str(tmp_path)!r})\n"
+        "from torch.utils.cpp_extension import _run_ninja_build\n"
+        "_run_ninja_build('.', False, 'failed')"
+    )
+    warm_kiln("run", "-j5", "--", sys.executable, "-c", script, cwd=tmp_path)
+    assert (tmp_path / "arguments").read_text().split()[-2:] == ["-j", "20"]
+
+
 def test_the_users_own_sitecustomize_still_runs(kiln, tmp_path):
     write(tmp_path, {"sitecustomize.py": "print('mine')"})
     env = {"PYTHONPATH": str(tmp_path)}

@@ -222,7 +222,7 @@ Server::Server(engine::Engine& engine, Compiler& compiler, ServerOptions options
   Environment& env = state_->env = state_->layout.env();
   env[kProgramVariable] = state_->program;
   env[kSocketVariable] = state_->socket_folder / "socket";
-  for (const char* name : {"MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"}) {
+  for (const char* name : {"MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "TORCHKILN_SHIM_JOBS"}) {
     env[name] = std::to_string(OpenJobCount(engine));
   }
   state_->acceptor = std::thread([this] { state_->AcceptCalls(); });

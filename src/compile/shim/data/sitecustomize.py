@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 ADJUSTERS = {
     "distutils.command.build_ext": "_torchkiln_ahead",
     "setuptools._distutils.command.build_ext": "_torchkiln_ahead",
-    "torch.utils.cpp_extension": "_torchkiln_locks",
+    "torch.utils.cpp_extension": "_torchkiln_torch",
 }
 
 

@@ -1,8 +1,4 @@
-"""Keeps torch.utils.cpp_extension.load() from waiting for ever on a killed build's lock file.
-
-Torch's lock is a file that exists. Its owner also keeps it open, and that the kernel does know
-about: it grants a write lease only on a file that no other process has open.
-"""
+"""Adjusts torch.utils.cpp_extension: its job count, and its wait for a killed build's lock."""
 
 from __future__ import annotations
 
@@ -15,7 +11,11 @@ from typing import Any
 
 
 def remove_if_stale(path: str) -> bool:
-    """False if it is in use, or if that cannot be told, as on a network file system."""
+    """False if the lock is in use, or if that cannot be told, as on a network file system.
+
+    Torch's lock is a file that exists. Its owner also keeps it open, and that the kernel does know
+    about: it grants a write lease only on a file that no other process has open.
+    """
     opened = []
     try:
         # Those who wait take turns, so that none removes the lock that another has just made.
@@ -40,7 +40,7 @@ def remove_if_stale(path: str) -> bool:
             os.close(descriptor)
 
 
-def adjust(cpp_extension: Any) -> None:
+def take_over_stale_locks(cpp_extension: Any) -> None:
     baton: Any = getattr(cpp_extension, "FileBaton", None)
     if baton is None:
         return
@@ -57,3 +57,15 @@ def adjust(cpp_extension: Any) -> None:
         return True
 
     cpp_extension.FileBaton = type("FileBaton", (baton,), {"try_acquire": try_acquire})
+
+
+def open_job_count(cpp_extension: Any) -> None:
+    """Scripts and recipes lower MAX_JOBS to save memory, which the engine does without idling."""
+    jobs = os.environ.get("TORCHKILN_SHIM_JOBS")
+    if jobs:
+        cpp_extension._get_num_workers = lambda *_, **__: int(jobs)
+
+
+def adjust(cpp_extension: Any) -> None:
+    take_over_stale_locks(cpp_extension)
+    open_job_count(cpp_extension)
