@@ -138,6 +138,12 @@ void ExcuseAlternatives(const Subject& subject, const std::set<std::string>& cod
 Report AuditVariants(const fs::path& folder, const std::vector<fs::path>& variants,
                      const Options& options) {
   Report report{.kind = "variants", .loading_checked = false};
+  for (const fs::path& file : ListFolder(folder)) {
+    if (file.extension() != ".whl") continue;
+    report.findings.push_back({"wheel-not-audited", Severity::kWarning, file.filename(),
+                               "only the variants in this folder were audited",
+                               "audit the wheel by its own name"});
+  }
   std::string reasons;
   for (const fs::path& variant : variants) {
     const std::string name = variant.filename();

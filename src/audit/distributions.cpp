@@ -58,7 +58,7 @@ std::vector<package::RecordRow> Distribution::Record() const {
 
 std::vector<Distribution> FindDistributions(const fs::path& site_packages) {
   std::vector<Distribution> distributions;
-  for (const fs::path& entry : toolchain::Entries(site_packages)) {
+  for (const fs::path& entry : ListFolder(site_packages)) {
     if (entry.extension() != ".dist-info") continue;
     const std::string stem = entry.stem();
     const std::size_t dash = stem.rfind('-');

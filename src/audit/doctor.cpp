@@ -99,7 +99,7 @@ void Doctor::CheckTorch(const toolchain::Torch& torch) {
   }
   Say("torch", Join(facts, ", "));
   Strings modules;
-  for (const fs::path& entry : toolchain::Entries(torch.root)) {
+  for (const fs::path& entry : ListFolder(torch.root)) {
     if (entry.filename().string().starts_with("_C.cpython-")) modules.push_back(entry.filename());
   }
   if (modules.empty() || std::ranges::count(modules, "_C" + python_.extension_suffix) != 0) return;

@@ -96,7 +96,7 @@ std::optional<fs::path> BuiltForAnotherPython(const ImportTrace& trace, const Op
     for (const fs::path& package : trace.packages) stems.push_back(package / quoted[1]);
   }
   for (const fs::path& stem : stems) {
-    for (const fs::path& entry : toolchain::Entries(stem.parent_path())) {
+    for (const fs::path& entry : ListFolder(stem.parent_path())) {
       if (entry.string().starts_with(stem.string() + ".cpython-") &&
           !entry.string().ends_with(options.python->extension_suffix)) {
         return entry;

@@ -234,8 +234,8 @@ std::vector<fs::path> Loader::NvidiaLibraries() const {
   std::vector<fs::path> libraries;
   if (python_ == nullptr) return libraries;
   for (const fs::path& folder : python_->sys_path) {
-    for (const fs::path& package : toolchain::Entries(folder / "nvidia")) {
-      for (fs::path& path : toolchain::Entries(package / "lib")) {
+    for (const fs::path& package : ListFolder(folder / "nvidia")) {
+      for (fs::path& path : ListFolder(package / "lib")) {
         if (Contains(path.filename().native(), ".so")) libraries.push_back(std::move(path));
       }
     }

@@ -84,7 +84,7 @@ void RenewDigest(const fs::path& variant, Strings& changes) {
   }
 }
 
-// `patched` becomes the whole copy. Links become files, since they may lead out of the folder.
+// `patched` becomes the whole copy. Links that lead out of the folder become files.
 fs::path WriteMendedFolder(const Subject& subject, const RepairPlan& plan, const fs::path& patched,
                            const RepairOptions& repair, Strings& changes) {
   MakeDirectories(patched);
@@ -128,6 +128,11 @@ RepairResult Repair(const fs::path& path, const RepairOptions& repair, const Opt
   const Subject subject = OpenSubject(path, options.SitePackages());
   package::RequireWritableFolder(repair.output);
   if (!subject.wheel) RefuseToOverwrite(subject, repair.output / subject.Name());
+  if (const fs::path place = repair.output / subject.Name();
+      subject.kind == Subject::Kind::kFolder && !ListFolder(place).empty()) {
+    throw InputError(place.string() + " already exists",
+                     "remove it, or choose another folder with -o");
+  }
 
   Loader loader(subject, options.python ? &*options.python : nullptr, options.env);
   const RepairPlan plan = PlanRepair(subject, loader, repair);

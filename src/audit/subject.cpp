@@ -113,7 +113,7 @@ bool IsVariantFolder(const fs::path& path) {
 
 // A clean report on the folder would read as one on its wheels.
 void RefuseFolderOfWheels(const fs::path& folder) {
-  for (const fs::path& entry : toolchain::Entries(folder)) {
+  for (const fs::path& entry : ListFolder(folder)) {
     if (entry.extension() != ".whl") continue;
     throw InputError(fmt::format("{} is a folder of wheels", folder.string()),
                      "name one, such as " + entry.string());
@@ -165,7 +165,7 @@ bool IsEnvironmentFolder(const fs::path& path) {
 std::vector<fs::path> VariantsIn(const fs::path& path) {
   std::vector<fs::path> variants;
   for (const fs::path& folder : {path, path / "build", path / "dist"}) {
-    for (const fs::path& entry : toolchain::Entries(folder)) {
+    for (const fs::path& entry : ListFolder(folder)) {
       if (IsVariantFolder(entry)) variants.push_back(entry);
     }
     if (!variants.empty()) break;

@@ -66,7 +66,13 @@ void ReadInChunks(const fs::path& path, const std::function<void(std::string_vie
   if (!fd || !ReadAll(fd.get(), consume)) ThrowSystemError("cannot read " + path.string());
 }
 
-std::string ReadTextFile(const fs::path& path) {
+std::string ReadTextFile(const fs::path& path, std::uint64_t limit, const std::string& shown) {
+  std::error_code error;
+  if (const std::uintmax_t size = fs::file_size(path, error); !error && size > limit) {
+    throw InputError(
+        (shown.empty() ? path.string() : shown) + " is larger than " + FormatSize(limit),
+        "check that it is the right file");
+  }
   const std::string bytes = ReadFile(path);
   return ReplaceAll(std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0),
                     "\r\n", "\n");
@@ -116,6 +122,16 @@ void RemoveTree(const fs::path& path) noexcept {
     RemoveTree(at->path());
   }
   fs::remove(path, error);
+}
+
+std::vector<fs::path> ListFolder(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
+    entries.push_back(at->path());
+  }
+  std::ranges::sort(entries);
+  return entries;
 }
 
 std::vector<fs::path> ListFiles(const fs::path& root) {

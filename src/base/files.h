@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
@@ -33,8 +34,10 @@ class Fd {
 std::string ReadFile(const fs::path& path);
 std::optional<std::string> TryReadFile(const fs::path& path);
 void ReadInChunks(const fs::path& path, const std::function<void(std::string_view)>& consume);
-// For files that people edit: drops a UTF-8 byte order mark and turns CRLF into LF.
-std::string ReadTextFile(const fs::path& path);
+// For files that people edit: drops a UTF-8 byte order mark and turns CRLF into LF. One that is
+// larger than `limit` is refused unread, with an InputError that calls it `shown` if that is given.
+std::string ReadTextFile(const fs::path& path, std::uint64_t limit = 64 << 20,
+                         const std::string& shown = "");
 
 // False, with errno set, if not all was written.
 bool WriteAll(int fd, std::string_view bytes);
@@ -45,6 +48,8 @@ void MakeDirectories(const fs::path& path);
 // Also removes read-only folders. Never throws.
 void RemoveTree(const fs::path& path) noexcept;
 
+// The entries of a folder, sorted; none if it cannot be read.
+std::vector<fs::path> ListFolder(const fs::path& folder);
 // Every file and symbolic link under `root`, relative to it and sorted. Follows no link.
 std::vector<fs::path> ListFiles(const fs::path& root);
 // `path` seen from `base` (default: the current folder), without "." and ".." parts or a trailing

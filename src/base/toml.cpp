@@ -58,15 +58,14 @@ struct TomlConverter {
   }
 };
 
-TomlValue TomlValue::Read(const fs::path& path) {
-  constexpr std::uintmax_t kLargest = 4 << 20;
+TomlValue TomlValue::Read(const fs::path& path, std::string shown) {
+  if (shown.empty()) shown = path;
   std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (error) throw InputError(fmt::format("cannot read {}: {}", path.string(), error.message()));
-  if (size > kLargest) {
-    throw InputError(fmt::format("{} is larger than {}", path.string(), FormatSize(kLargest)));
+  if (!fs::is_regular_file(path, error)) {
+    throw InputError(
+        fmt::format("cannot read {}: {}", shown, error ? error.message() : "it is not a file"));
   }
-  return Parse(ReadTextFile(path), path);
+  return Parse(ReadTextFile(path, kMaxTomlBytes, shown), shown);
 }
 
 TomlValue TomlValue::Parse(std::string_view text, const std::string& file_name) {

@@ -11,13 +11,15 @@
 
 namespace kiln {
 
+inline constexpr std::uint64_t kMaxTomlBytes = 4 << 20;
+
 // A value in a TOML file, which knows where it was written. Asking for the wrong type or for a
 // missing key throws an InputError that names the file, the line and the key.
 class TomlValue {
  public:
   enum class Kind { kString, kInteger, kBoolean, kArray, kTable, kOther };
 
-  static TomlValue Read(const fs::path& path);
+  static TomlValue Read(const fs::path& path, std::string shown = "");
   static TomlValue Parse(std::string_view text, const std::string& file_name);
 
   Kind kind() const { return kind_; }

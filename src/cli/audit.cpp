@@ -39,7 +39,7 @@ void AuditFlags::AddTo(std::vector<Option>& options) {
   options.insert(
       options.end(),
       {{"--python", "PATH", "The interpreter or environment (default: the active one)", &python},
-       {"--backend", "NAME", "cuda, rocm or cpu: consider only such GPUs", &backend},
+       {"--backend", "cuda|rocm|cpu", "Consider only such GPUs", &backend},
        {"--arch", "LIST",
         "The GPUs to launch on, such as '8.0;9.0' or gfx942 (default: those here)", &archs},
        {"--env", "NAME=VALUE", "Set a variable, such as LD_LIBRARY_PATH", &assignments},
@@ -60,15 +60,16 @@ void AuditFlags::AddPolicyTo(std::vector<Option>& options) {
 
 audit::Options AuditFlags::Resolve(store::Store& store) const {
   log::SetVerbose(verbose);
-  CompileFlags common{.assignments = assignments};
+  CompileFlags common{.toolchain = {.python = python}, .assignments = assignments};
   common.Resolve(Settings());
   audit::Options options{.env = common.env, .policy = audit::ParsePolicy(policy)};
-  const audit::GpuTargets requested = audit::GpuTargets::Parse(archs, "--arch");
+  const audit::GpuTargets requested =
+      audit::GpuTargets::Parse(toolchain::MeansNative(archs) ? "" : archs, "--arch");
   try {
-    options.python = toolchain::FindPython(store, python, options.env);
+    options.python = toolchain::FindPython(store, common.toolchain.python, options.env);
     options.gpus = audit::FindGpus(store, *options.python, options.env);
   } catch (const InputError& error) {
-    if (!python.empty()) throw;
+    if (!common.toolchain.python.empty()) throw;
     log::Warn(error.what(), "going on without Python, Torch or a GPU");
   }
   // The driver here says nothing of the machines that the user has in mind.

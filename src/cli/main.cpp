@@ -1,3 +1,5 @@
+#include <cstdio>
+
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
@@ -21,7 +23,9 @@ int main(int argc, char** argv) {
     if (const auto status = kiln::compile::shim::RunIfShim(argc, argv)) return *status;
     if (const auto status = kiln::project::recipe::RunIfRecipeTool(argc, argv)) return *status;
     kiln::InstallInterruptHandlers();
-    return kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);
+    const int status = kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);
+    if (std::fflush(stdout) != 0) kiln::ThrowSystemError("cannot write the result to stdout");
+    return status;
   } catch (const kiln::Interrupted&) {
     return Report(130, "interrupted", "finished steps are kept; run the command again to go on");
   } catch (const kiln::InputError& error) {

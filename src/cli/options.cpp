@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "project/hub/manifest.h"
 
 namespace kiln::cli {
 namespace {
@@ -19,25 +21,29 @@ void ResolveToolchain(const Settings& settings, const Environment& env,
   if (Lookup(env, "VIRTUAL_ENV").empty() && Lookup(env, "CONDA_PREFIX").empty()) {
     FillIfEmpty(selection.python, settings.Path("python"));
   }
+  const Strings backends = project::hub::AllBackends();
+  for (const std::string& name : SplitAny(ToLower(settings.Text("backend")), ",; ")) {
+    if (std::ranges::count(backends, name) != 0) continue;
+    settings.Find("backend")->Refuse(fmt::format("names '{}', which is no backend", name),
+                                     "choose from " + Join(backends, ", "));
+  }
   FillIfEmpty(selection.backend, settings.Text("backend"));
-  const TomlValue* arch = settings.Find("arch");
-  if (arch == nullptr || !selection.archs.empty()) return;
-  const bool amd = Contains(settings.Text("arch"), "gfx");
-  if (Trim(Lookup(env, amd ? "PYTORCH_ROCM_ARCH" : "TORCH_CUDA_ARCH_LIST")).empty()) {
-    selection.archs = settings.Text("arch");
-    selection.archs_origin = arch->place();
+  if (const TomlValue* arch = settings.Find("arch")) {
+    selection.settings_archs = settings.Text("arch");
+    selection.settings_place = arch->place();
   }
 }
 
 void ResolveSession(const Settings& settings, SessionOptions& session) {
   if (const TomlValue* jobs = settings.Find("jobs")) {
-    if (jobs->Integer() < 1 || jobs->Integer() > 65536) jobs->Refuse("must be from 1 to 65536");
+    if (jobs->Integer() < 1 || jobs->Integer() > kMaxJobs)
+      jobs->Refuse(fmt::format("must be from 1 to {}", kMaxJobs));
     session.default_jobs = static_cast<int>(jobs->Integer());
   }
   if (const TomlValue* memory = settings.Find("memory")) {
-    session.default_memory = memory->String();
+    const std::string& text = memory->String();
     try {
-      ParseSize(session.default_memory);
+      session.default_memory_bytes = ParseBudget(text);
     } catch (const InputError& error) {
       memory->Refuse(fmt::format("is wrong: {}", error.what()), error.hint());
     }
@@ -64,10 +70,12 @@ void RefuseForeignOptions(const project::Options& options, project::SourceKind k
     throw InputError(fmt::format("{} does not apply to {}", option, options.source),
                      fmt::format("it is for {}", scope));
   };
-  if (kind == project::SourceKind::kHub) {
+  if (kind != project::SourceKind::kPython) {
     refuse(!options.python.patches.empty(), "--patch", "Python packages");
     refuse(!options.python.config_settings.empty(), "--config-setting", "Python packages");
-    refuse(options.python.install, "--install", "wheels; load a kernel with get_local_kernel");
+    refuse(options.python.install, "--install", "Python packages");
+  }
+  if (kind == project::SourceKind::kHub) {
     refuse(options.sandbox == "require", "--sandbox=require", "sources that have build scripts");
   } else {
     refuse(!options.hub.ops_id.empty(), "--ops-id", "Hub kernels");
@@ -81,6 +89,20 @@ void RefuseForeignOptions(const project::Options& options, project::SourceKind k
   refuse(!options.recipe.source.empty(), "--source", "recipes");
   refuse(!options.recipe.system.empty(), "--system", "recipes");
   refuse(!options.rocm_version.empty(), "--rocm", "recipes; set ROCM_PATH to choose a ROCm");
+}
+
+// So that `plan` objects to what `build` would, and `build` does before any work.
+void RefuseBadValues(const project::Options& options) {
+  if (std::ranges::count(Strings{"", "auto", "require", "off"}, options.sandbox) == 0) {
+    throw InputError(fmt::format("--sandbox: '{}' is not a mode", options.sandbox),
+                     "choose auto, require or off");
+  }
+  for (const std::string& patch : options.python.patches) {
+    std::error_code error;
+    if (!fs::is_regular_file(patch, error))
+      throw InputError("cannot read the patch " + patch, "check the path after --patch");
+    ReadTextFile(patch);  // It refuses one that is too large.
+  }
 }
 
 void ResolveHub(const Settings& settings, project::HubOptions& hub) {
@@ -193,6 +215,7 @@ std::vector<Option> ProjectFlags::Describe() {
 project::SourceKind ProjectFlags::Resolve() {
   const project::SourceKind kind = project::KindOf(options.source);
   RefuseForeignOptions(options, kind);
+  RefuseBadValues(options);
   log::SetVerbose(common.session.verbose);
   const Settings settings(options.source);
   common.Resolve(settings);

@@ -17,8 +17,6 @@
 namespace kiln::cli {
 namespace {
 
-constexpr int kMaxJobs = 4096;
-
 int ChooseJobs(const SessionOptions& options, const Environment& env) {
   const std::string variable(Trim(Lookup(env, "MAX_JOBS")));
   int jobs = options.jobs;
@@ -39,15 +37,7 @@ int ChooseJobs(const SessionOptions& options, const Environment& env) {
 }
 
 std::uint64_t ChooseMemory(const SessionOptions& options) {
-  const std::string& text = options.memory.empty() ? options.default_memory : options.memory;
-  if (text.empty()) return 0;
-  const std::uint64_t bytes = ParseSize(text);
-  if (bytes < (1 << 20)) {
-    throw InputError(
-        fmt::format("--memory {} is {}, too little to build in", text, FormatSize(bytes)),
-        "give a unit, such as 3500M or 8G");
-  }
-  return bytes;
+  return options.memory.empty() ? options.default_memory_bytes : ParseBudget(options.memory);
 }
 
 store::Options TakeStoreOptions(const SessionOptions& options, Environment& env) {
@@ -116,6 +106,16 @@ void RaiseDescriptorLimit() {
 }
 
 }  // namespace
+
+std::uint64_t ParseBudget(const std::string& text) {
+  const std::uint64_t bytes = ParseSize(text);
+  if (bytes < (1 << 20)) {
+    throw InputError(fmt::format("a memory budget of '{}' is {}, too little to build in", text,
+                                 FormatSize(bytes)),
+                     "give a unit, such as 3500M or 8G");
+  }
+  return bytes;
+}
 
 void SessionOptions::AddTo(std::vector<Option>& options) {
   options.insert(

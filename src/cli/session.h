@@ -14,6 +14,11 @@
 
 namespace kiln::cli {
 
+inline constexpr int kMaxJobs = 4096;
+
+// A value of --memory. Throws InputError.
+std::uint64_t ParseBudget(const std::string& text);
+
 // The options of every command that runs steps, as they were typed. Empty or 0: not given.
 struct SessionOptions {
   int jobs = 0;
@@ -29,7 +34,7 @@ struct SessionOptions {
 
   // From the project's settings, which flags and the environment beat.
   int default_jobs = 0;
-  std::string default_memory;
+  std::uint64_t default_memory_bytes = 0;
 
   // Appends the options that fill these fields.
   void AddTo(std::vector<Option>& options);

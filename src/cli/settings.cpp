@@ -37,7 +37,8 @@ bool Settings::Load(const fs::path& folder) {
   const fs::path pyproject = folder / "pyproject.toml";
   if (fs::exists(folder / "torchkiln.toml", error)) {
     table_ = TomlValue::Read(folder / "torchkiln.toml");
-  } else if (Contains(TryReadFile(pyproject).value_or(""), "torchkiln")) {
+  } else if (fs::is_regular_file(pyproject, error) &&
+             Contains(ReadTextFile(pyproject, kMaxTomlBytes), "torchkiln")) {
     const TomlValue file = TomlValue::Read(pyproject);
     const TomlValue* tool = file.Find("tool");
     if (const TomlValue* ours = tool != nullptr ? tool->Find("torchkiln") : nullptr) table_ = *ours;

@@ -7,7 +7,7 @@ namespace kiln::compile {
 namespace {
 
 // Raise it with any change to pruning or to the stages that alters results.
-constexpr std::string_view kRevision = "6";
+constexpr std::string_view kRevision = "7";
 
 class KeyWriter {
  public:
@@ -70,7 +70,9 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
   key.AddProgram(request.argv[0]);
   key.AddProgram(links ? "ld" : "as");
   for (const Argument& option : invocation.options) key.AddOption(option);
-  if (!links) {
+  if (links) {
+    key.Add(fs::path(invocation.output).filename().native());  // It names the base version.
+  } else {
     key.Add(invocation.language);
     key.AddPath(invocation.source);
   }

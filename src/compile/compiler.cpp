@@ -102,7 +102,9 @@ struct Compiler::State {
     ThrowIfInterrupted();
     ManifestLookup lookup = FindInManifest(engine.store(), key, files, map);
     if (lookup.hit) {
-      if (!speculative && !TakeRunAhead(key)) engine.CountCached(lookup.hit->steps);
+      if (!speculative && !TakeRunAhead(key)) {
+        engine.CountCached(lookup.hit->steps, lookup.hit->seconds);
+      }
       if (!speculative && lookup.hit->fallback) engine.CountFallback();
       return OutcomeOf(std::move(*lookup.hit), request, invocation, map);
     }
@@ -214,7 +216,10 @@ std::optional<int> Compiler::StillHolds(const Strings& receipts, const std::vect
 
 void WriteProducts(const std::vector<Product>& products) {
   for (const Product& product : products) {
-    WriteFileAtomically(product.path, product.bytes, product.executable);
+    // A rename would replace a device such as /dev/null.
+    std::error_code error;
+    const auto write = fs::is_other(product.path, error) ? WriteFile : WriteFileAtomically;
+    write(product.path, product.bytes, product.executable);
   }
 }
 

@@ -45,6 +45,9 @@ void CheckReadsNoOtherFile(const Job& job, const std::string& word) {
 }  // namespace
 
 HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage) {
+  for (const std::string& word : stage.argv) {
+    if (word.starts_with('@')) throw Unsupported("its host compiler is given " + word);
+  }
   Arguments options =
       ParseArguments(Driver::kHost, {stage.argv.begin() + 1, stage.argv.end()}, job.request.cwd);
   const std::string language = ValueOf(options, "-x");

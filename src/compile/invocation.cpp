@@ -93,10 +93,16 @@ Invocation InterpretCompile(const Request& request, Driver driver, const Argumen
   return invocation;
 }
 
+// The driver would compile or assemble any other file first, unseen by the linker's trace.
+bool IsLinkerInput(const std::string& file) {
+  return file.ends_with(".o") || file.ends_with(".a") || file.ends_with(".so") ||
+         Contains(fs::path(file).filename().native(), ".so.");
+}
+
 // Whether the link writes one file only, with a linker whose trace we can read.
 bool IsPlainSharedLink(const Arguments& arguments) {
   const auto unusual = [](const Argument& argument) {
-    if (argument.IsInput()) return !LanguageOfFile(argument.value).empty();
+    if (argument.IsInput()) return !IsLinkerInput(argument.value);
     if (argument.name.starts_with("-fuse-ld=")) return argument.name != "-fuse-ld=bfd";
     if (argument.StartsWith({"-save-temps", "-specs", "-fprofile", "-x", "--ld-path"})) return true;
     if (!argument.StartsWith({"-Wl,", "-Xlinker"})) return false;
@@ -155,7 +161,6 @@ void CheckHostOptions(const Arguments& options) {
                            "-iwithprefix",
                            "-Xclang",
                            "-Xpreprocessor",
-                           "-Wa,-a",
                            "-M",
                            "--include",
                            "--output",
@@ -168,6 +173,8 @@ void CheckHostOptions(const Arguments& options) {
         option.Is({"-wrapper", "-include-pch", "-aux-info", "-H", "-P", "-C", "-CC", "-g3",
                    "-ggdb3", "-v", "-dD", "-dM"}) ||
         (option.name.starts_with("-Wp,") && !passes_macro) ||
+        (option.StartsWith({"-Wa,", "-Xassembler"}) &&
+         Contains(option.name + "," + option.value, ",-a")) ||
         (option.name == "-I" && (option.value == "-" || option.value.starts_with('='))) ||
         (option.name.starts_with("-include") && option.name != "-include");
     if (unusual) throw Unsupported(option.name + " needs the compiler to run whole");
@@ -195,12 +202,16 @@ Invocation Interpret(const Request& request) {
   return link;
 }
 
-std::string NameOfCommand(const Request& request) {
-  const Strings& argv = request.argv;
+std::string SourceAmong(const Strings& argv) {
   const auto source = std::ranges::find_if(argv, [](const std::string& word) {
     return !word.starts_with('-') && !LanguageOfFile(word).empty();
   });
-  if (source != argv.end()) return *source;
+  return source != argv.end() ? *source : "";
+}
+
+std::string NameOfCommand(const Request& request) {
+  const Strings& argv = request.argv;
+  if (std::string source = SourceAmong(argv); !source.empty()) return source;
   const auto output = std::ranges::find(argv, "-o");
   return fs::path(argv.end() - output > 1 ? output[1] : argv.at(0)).filename();
 }

@@ -23,7 +23,7 @@ struct Invocation {
   // Without the output, the dependency options and, for a compile, the source, -c and -x.
   Arguments options;
   std::string source;    // As spelled.
-  std::string language;  // "c", "c++" or "cu".
+  std::string language;  // "c", "c++", "cu" or "hip".
   std::string output;    // As spelled, or the compiler's default.
   std::optional<DepfileRequest> depfile;
 };
@@ -31,7 +31,9 @@ struct Invocation {
 // Throws Unsupported for a compile that cannot be split or cached faithfully.
 Invocation Interpret(const Request& request);
 
-// The first source that a command names, else its output, else its program.
+// The first word that names a source file, or "".
+std::string SourceAmong(const Strings& argv);
+// That source, else the command's output, else its program.
 std::string NameOfCommand(const Request& request);
 
 // Throws Unsupported if a host compiler option reads or writes files that we would not know of.

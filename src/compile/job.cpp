@@ -76,7 +76,10 @@ engine::StepResult Job::Run(const engine::Step& step) {
       services.engine.Expect(-1, -seconds);
     }
   }
-  return services.engine.Run(step);
+  engine::StepResult result = services.engine.Run(step);
+  const std::lock_guard lock(mutex_);
+  seconds_ += result.seconds;
+  return result;
 }
 
 void Job::Announce(int steps, double seconds) {
@@ -95,6 +98,7 @@ void Job::Conclude(const Digest& key, Result& result) {
   const std::lock_guard lock(mutex_);
   for (const fs::path& tool : tools_) recorder_.AddFile(tool, Read::kOtherFile);
   result.steps = steps_;
+  result.seconds = seconds_;
   result.reads = recorder_.reads();
   if (result.status != 0) return;
   if (recorder_.unreliable().empty()) return AddToManifest(services.engine.store(), key, result);

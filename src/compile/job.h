@@ -63,6 +63,7 @@ class Job {
   ReadRecorder recorder_;
   std::vector<fs::path> tools_;
   int steps_ = 0;
+  double seconds_ = 0;
   int announced_steps_ = 0;
   double announced_seconds_ = 0;
 };

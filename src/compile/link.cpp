@@ -1,6 +1,9 @@
 #include "compile/link.h"
 
+#include <algorithm>
+
 #include "base/mapped_file.h"
+#include "binary/elf.h"
 
 namespace kiln::compile {
 namespace {
@@ -40,6 +43,14 @@ void RecordOptionFiles(const Job& job, ReadRecorder& recorder) {
   }
 }
 
+// The key leaves out where a library is, but one without a SONAME is recorded by its whole path.
+bool NeedsByPath(std::string_view library) {
+  if (!binary::IsElf(library)) return false;
+  const binary::ElfFile file(library, "the linked library");
+  return std::ranges::any_of(binary::DynamicInfo(file).needed,
+                             [](std::string_view name) { return name.starts_with('/'); });
+}
+
 }  // namespace
 
 std::variant<Result, Outcome> LinkShared(Job& job) {
@@ -55,12 +66,14 @@ std::variant<Result, Outcome> LinkShared(Job& job) {
   if (!linked.ok()) {
     return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics");
   }
+  std::string library = ReadFile(output);
   job.Record([&](ReadRecorder& recorder) {
+    if (NeedsByPath(library)) recorder.MarkUnreliable("it needs a library by its path");
     RecordTrace(job, linked.out, recorder);
     RecordOptionFiles(job, recorder);
     for (const fs::path& file : tool.link_files) recorder.AddFile(file, Read::kOtherFile);
   });
-  return Result{.output = ReadFile(output), .diagnostics = job.map.MapText(linked.err)};
+  return Result{.output = std::move(library), .diagnostics = job.map.MapText(linked.err)};
 }
 
 }  // namespace kiln::compile

@@ -39,10 +39,12 @@ ManifestLookup TryEntry(store::Store& store, const json& entry, const FileView& 
   std::optional<std::string> output = LoadBlob(store, entry, "output");
   std::optional<std::string> diagnostics = LoadBlob(store, entry, "diagnostics");
   if (!output || !diagnostics) return lost;
+  const json seconds = entry.value("seconds", json());
   return {Result{.output = std::move(*output),
                  .diagnostics = std::move(*diagnostics),
                  .reads = std::move(*reads),
                  .steps = entry["steps"].get<int>(),
+                 .seconds = seconds.is_number() ? seconds.get<double>() : 0,
                  .fallback = entry.value("fallback", json()) == true,
                  .reads_blob = BlobOf(entry, "reads")}};
 }
@@ -69,6 +71,7 @@ void AddToManifest(store::Store& store, const Digest& key, Result& result) {
                                {"output", put(result.output).Hex()},
                                {"diagnostics", put(result.diagnostics).Hex()},
                                {"steps", result.steps},
+                               {"seconds", result.seconds},
                                {"fallback", result.fallback}}});
   for (const json& older : LoadEntries(store, key)) {
     if (entries.size() < kMaxEntries && BlobOf(older, "reads") != result.reads_blob) {

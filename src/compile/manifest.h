@@ -11,7 +11,7 @@
 // the run read or looked for in vain.
 //
 // Table "manifest-1": a JSON array, newest first, of objects with "reads", "output" and
-// "diagnostics" (hex digests of blobs; for "reads" see reads.h), "steps" and "fallback".
+// "diagnostics" (hex digests of blobs; for "reads" see reads.h), "steps", "seconds" and "fallback".
 namespace kiln::compile {
 
 // What a command gave, in terms that hold in any checkout.
@@ -21,6 +21,7 @@ struct Result {
   std::string diagnostics;  // With mapped paths.
   std::vector<Read> reads;
   int steps = 0;
+  double seconds = 0;  // That the steps took when they ran.
   bool fallback = false;
   std::optional<Digest> reads_blob;  // Once it is in a manifest.
 };

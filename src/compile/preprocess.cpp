@@ -89,6 +89,7 @@ bool Preprocess::IsGenerated(const std::string& path) const {
 }
 
 void Preprocess::RecordReads(ReadRecorder& recorder) {
+  std::set<std::string> tested_names, folders_testing_macros;
   for (const IncludeTrace::File& file : trace_.files) {
     if (IsGenerated(file.path)) continue;
     const Read::Kind listed = file.is_system ? Read::kSystemFile : Read::kUserFile;
@@ -99,7 +100,9 @@ void Preprocess::RecordReads(ReadRecorder& recorder) {
     });
     for (const std::string& name : facts.tested_names) {
       trace_.includes.insert({FolderOf(file.path), name, true});
+      tested_names.insert(name);
     }
+    if (facts.tests_macro) folders_testing_macros.insert(FolderOf(file.path));
     if (facts.uses_clock && trace_.has_time_literal &&
         !job_.env.keyed.contains("SOURCE_DATE_EPOCH")) {
       recorder.MarkUnreliable(file.path + " uses the time of day");
@@ -109,8 +112,14 @@ void Preprocess::RecordReads(ReadRecorder& recorder) {
     if (option.Is({"-include", "-imacros"})) trace_.includes.insert({".", option.value});
     if (option.name != "-D") continue;
     const HeaderFacts facts = ScanHeader("#define " + ReplaceAll(option.value, "=", " "));
-    for (const std::string& name : facts.tested_names) trace_.includes.insert({".", name, true});
+    for (const std::string& name : facts.tested_names) {
+      trace_.includes.insert({".", name, true});
+      tested_names.insert(name);
+    }
     if (facts.uses_clock) recorder.MarkUnreliable("a -D option uses the time of day");
+  }
+  for (const std::string& folder : folders_testing_macros) {
+    for (const std::string& name : tested_names) trace_.includes.insert({folder, name, true});
   }
   for (const Include& include : trace_.includes) Search(recorder, include);
 }

@@ -107,18 +107,30 @@ class MarkerMapper {
   std::vector<const File*> open_;
 };
 
-// Adds each <name> or "name" in a directive that follows a "(" or ends a #define.
+// Whether a condition applies __has_include to a macro, which any header may have defined.
+bool TestsMacro(std::string_view directive) {
+  constexpr std::string_view kTest = "__has_include";
+  for (std::size_t at = 0; (at = directive.find(kTest, at)) != kNowhere; at += kTest.size()) {
+    const std::size_t open = directive.find_first_not_of("_next \t", at + kTest.size());
+    if (open == kNowhere || directive[open] != '(') continue;
+    const std::string_view operand = Trim(directive.substr(open + 1));
+    if (!operand.starts_with('<') && !operand.starts_with('"')) return true;
+  }
+  return false;
+}
+
+// Adds each <name> or "name" in a condition, or in a #define that stands for one or tests one.
 void FindTestedNames(std::string_view directive, Strings& names) {
   const auto is_path = [](unsigned char c) {
     return std::isalnum(c) != 0 || c >= 0x80 || std::string_view("_./+-").find(c) != kNowhere;
   };
-  const bool defines = directive.starts_with("define");
-  if (defines && SplitAny(directive).size() != 3 && !Contains(ToLower(directive), "has_include")) {
-    return;
+  if (directive.starts_with("define") && !Contains(ToLower(directive), "has_include")) {
+    const Strings words = SplitAny(directive, " \t\r\n\\");
+    if (words.size() < 3 || (words[2][0] != '<' && words[2][0] != '"')) return;
   }
   for (std::size_t at = 0; (at = directive.find_first_of("<\"", at)) != kNowhere; ++at) {
     const std::size_t close = directive.find(directive[at] == '<' ? '>' : '"', at + 1);
-    if (close == kNowhere) return;
+    if (close == kNowhere) continue;
     const std::string_view name = directive.substr(at + 1, close - at - 1);
     if (name.empty() || !std::ranges::all_of(name, is_path)) continue;
     names.emplace_back(name);
@@ -163,6 +175,7 @@ std::string TakeSearchList(std::string_view diagnostics, IncludeTrace& trace) {
   for (const std::string& line : SplitLines(diagnostics.substr(0, end))) {
     if (line.starts_with(kMissing)) {  // Its place in the order is unknown, so it goes first.
       trace.folders.push_back(line.substr(kMissing.size(), line.size() - kMissing.size() - 1));
+      trace.quote_folders.push_back(trace.folders.back());
     } else if (line.starts_with("#include ")) {
       list = Contains(line, "\"...\"") ? &trace.quote_folders : &trace.folders;
     } else if (list != nullptr && line.starts_with(' ')) {
@@ -183,6 +196,8 @@ HeaderFacts ScanHeader(std::string_view text) {
     const std::string_view directive = Trim(text.substr(at + 1, end - at - 1));
     const bool may_test = directive.starts_with("if") || directive.starts_with("elif") ||
                           directive.starts_with("define");
+    if (may_test && !directive.starts_with("define") && TestsMacro(directive))
+      facts.tests_macro = true;
     if (may_test && directive.find_first_of("<\"") != kNowhere) {
       FindTestedNames(directive, facts.tested_names);
     }

@@ -41,7 +41,8 @@ std::string TakeSearchList(std::string_view diagnostics, IncludeTrace& trace);
 
 // What a header may depend on beyond the files that it includes.
 struct HeaderFacts {
-  Strings tested_names;  // Operands of __has_include, under whatever macro.
+  Strings tested_names;      // Operands of __has_include, under whatever macro.
+  bool tests_macro = false;  // Such an operand may be defined elsewhere.
   bool uses_clock = false;
 };
 

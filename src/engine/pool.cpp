@@ -9,11 +9,6 @@
 
 namespace kiln::engine {
 
-double Now() {
-  static const auto origin = std::chrono::steady_clock::now();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - origin).count();
-}
-
 void Pool::StartJobs() {
   if (IsCancelled()) return;
   const double now = Now();

@@ -12,12 +12,10 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "engine/scheduler.h"
 
 namespace kiln::engine {
-
-// Seconds on a clock that never jumps, from the first call.
-double Now();
 
 class Lease;
 

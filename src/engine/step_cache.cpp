@@ -63,7 +63,7 @@ std::optional<StepResult> LoadResult(store::Store& store, const Digest& key) {
   const std::optional<Strings> fields =
       store::UnpackFields(store.GetRecord(kStepTable, key).value_or(""));
   if (!fields || fields->size() < 3 || fields->size() % 2 == 0) return std::nullopt;
-  StepResult result{.out = (*fields)[0], .err = (*fields)[1], .cached = true};
+  StepResult result{.out = (*fields)[0], .err = (*fields)[1]};
   result.seconds = std::strtod((*fields)[2].c_str(), nullptr) / 1000;
   for (std::size_t i = 3; i < fields->size(); i += 2) {
     const std::optional<Digest> digest = Digest::FromHex((*fields)[i + 1]);

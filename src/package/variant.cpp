@@ -89,7 +89,7 @@ fs::path PublishVariant(const fs::path& staged, const fs::path& parent) {
   const TempDir partial(parent, ".partial-");
   const fs::path fresh = partial / "new";
   std::error_code error;
-  fs::copy(staged, fresh, fs::copy_options::recursive, error);
+  fs::copy(staged, fresh, fs::copy_options::recursive | fs::copy_options::copy_symlinks, error);
   errno = error.value();
   const bool placed =
       !error && (rename(fresh.c_str(), place.c_str()) == 0 ||

@@ -16,10 +16,6 @@ namespace {
 constexpr std::string_view kDistInfoEnding = ".dist-info";
 constexpr const char* kNotAWheelHint = "download or build the wheel again";
 
-std::string DataFolderOf(std::string_view dist_info) {
-  return std::string(dist_info.substr(0, dist_info.size() - kDistInfoEnding.size())) + ".data";
-}
-
 // Both go into a file name, where a dash separates fields.
 std::string FileNamePart(std::string_view text) {
   return ReplaceAll(ReplaceAll(text, "-", "_"), "/", "_");
@@ -217,22 +213,6 @@ void Wheel::Retag(const std::string& python_tag, const std::string& abi_tag,
   Metadata about(Read(dist_info_ + "/WHEEL"));
   about.Set("Tag", name_.Tags());
   AddMetadataFile("WHEEL", about.Text());
-}
-
-void Wheel::SetVersion(const std::string& version) {
-  Metadata metadata = ReadMetadata();
-  metadata.Set("Version", {version});
-  WriteMetadata(metadata);
-  name_.version = FileNamePart(version);
-  const std::string old = std::exchange(
-      dist_info_, fmt::format("{}-{}{}", name_.distribution, name_.version, kDistInfoEnding));
-  for (const std::string& file : Files()) {
-    const std::string top = file.substr(0, file.find('/'));
-    if (top != old && top != DataFolderOf(old)) continue;
-    auto node = members_.extract(file);
-    node.key().replace(0, top.size(), top == old ? dist_info_ : DataFolderOf(dist_info_));
-    members_.insert(std::move(node));
-  }
 }
 
 fs::path Wheel::Write(const fs::path& folder, std::int64_t unix_time) const {

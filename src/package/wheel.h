@@ -67,8 +67,6 @@ class Wheel {
   // Changes the name and WHEEL. An empty argument keeps that tag.
   void Retag(const std::string& python_tag, const std::string& abi_tag,
              const std::string& platform_tag);
-  // Changes the name, METADATA and the names of the .dist-info and .data folders.
-  void SetVersion(const std::string& version);
 
   // Writes `folder`/name().FileName() with a new RECORD, and returns that path. Members are sorted
   // and have one time and plain modes, so the same members give the same bytes.

@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "project/hub/manifest.h"
 
 namespace kiln::project {
 namespace {
@@ -38,6 +39,12 @@ std::vector<Version> ParseVersions(std::string_view list, const char* flag, cons
 
 std::vector<Combination> Combinations(const Options& options) {
   Strings backends = ListItems(ToLower(options.toolchain.backend));
+  const Strings known = hub::AllBackends();
+  for (const std::string& backend : backends) {
+    if (std::ranges::count(known, backend) != 0) continue;
+    throw InputError(fmt::format("--backend: '{}' is not a backend", backend),
+                     "choose from " + Join(known, ", "));
+  }
   backends.resize(std::max<std::size_t>(backends.size(), 1));
   const std::vector<Version> cudas = ParseVersions(options.cuda_version, "--cuda", "12.8,13.0");
   std::vector<Combination> all;
@@ -55,15 +62,6 @@ std::vector<Combination> Combinations(const Options& options) {
   return all;
 }
 
-// One list may hold the architectures of both vendors.
-std::string ArchsFor(const std::string& list, const std::string& backend) {
-  if (!Contains(list, "gfx")) return backend == "rocm" ? "" : list;
-  Strings items = ListItems(list);
-  std::erase_if(items,
-                [&](const auto& item) { return item.starts_with("gfx") != (backend == "rocm"); });
-  return Join(items, ";");
-}
-
 // The options and the environment of one cell, once its toolchain is installed.
 class CellContext {
  public:
@@ -73,7 +71,9 @@ class CellContext {
     const toolchain::Provisioned provisioned = provisioner.Install(resolution);
     toolchain::Selection& selection = options_.toolchain;
     if (ListItems(selection.backend).size() > 1) {
-      selection.archs = ArchsFor(selection.archs, resolution.combination.backend);
+      const bool amd = resolution.combination.backend == "rocm";
+      selection.archs = toolchain::ArchsFor(
+          selection.archs, amd ? toolchain::Backend::kRocm : toolchain::Backend::kCuda);
     }
     selection.backend = resolution.combination.backend;
     selection.python = provisioned.python;

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
@@ -26,20 +27,16 @@ constexpr std::size_t kTransferThreads = 12;  // In each direction.
 // Below this, asking whether a blob is there takes as long as sending it.
 constexpr std::size_t kWorthAskingBytes = 256 << 10;
 
-double SteadySeconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 // Servers close idle connections, and S3 answers a few requests with 500 or 503 as a matter of
 // course. A call that fails quickly gets three more tries.
 template <typename Call>
 auto WithRetry(const Call& call) {
-  const double start = SteadySeconds();
+  const double start = Now();
   for (const auto pause : {50ms, 200ms, 600ms}) {
     try {
       return call();
     } catch (const Error&) {
-      if (SteadySeconds() - start > 3) throw;
+      if (Now() - start > 3) throw;
     }
     std::this_thread::sleep_for(pause);
   }
@@ -139,7 +136,7 @@ struct Remote::State : std::enable_shared_from_this<State> {
   // A download may take half a second, and another for each 250 kB. Time beyond that adds up,
   // counted once where downloads overlap, and prompt ones win a little back.
   void JudgeSpeed(double start, std::size_t bytes) {
-    const double now = SteadySeconds();
+    const double now = Now();
     const double due = start + 0.5 + static_cast<double>(bytes) / 250e3;
     if (now <= due) {
       lateness = std::max(0.0, lateness - 0.05);
@@ -150,7 +147,7 @@ struct Remote::State : std::enable_shared_from_this<State> {
   }
 
   void RunDownload(const std::string& path, Download& download) {
-    const double start = SteadySeconds();
+    const double start = Now();
     std::unique_lock lock(mutex);
     download.started_at = start;
     lock.unlock();
@@ -171,7 +168,7 @@ struct Remote::State : std::enable_shared_from_this<State> {
       download->finished.wait_for(lock, 50ms);
       ThrowIfInterrupted();
       const std::optional<double> started_at = download->started_at;
-      if (!download->done && started_at && SteadySeconds() - *started_at > limit) {
+      if (!download->done && started_at && Now() - *started_at > limit) {
         GiveUp(down, "a download took over " + FormatDuration(limit));
       }
     }
@@ -210,12 +207,12 @@ struct Remote::State : std::enable_shared_from_this<State> {
   }
 
   void FinishUploads(std::unique_lock<std::mutex>& lock) {
-    const double start = SteadySeconds();
+    const double start = Now();
     while (up.open && up.busy + up.queue.size() > 0 && !InterruptRequested()) {
       const std::size_t left = up.busy + up.queue.size();
       log::SetStatus(fmt::format("uploading to the remote cache: {} left", left));
       changed.wait_for(lock, 50ms);
-      if (SteadySeconds() - start > patience.exit_seconds) {
+      if (Now() - start > patience.exit_seconds) {
         GiveUp(up, fmt::format("{} uploads were left after {}", left,
                                FormatDuration(patience.exit_seconds)));
       }

@@ -26,23 +26,13 @@ struct StoredEntry {
   std::pair<std::time_t, long> used_at;
 };
 
-// Empty for anything but a folder.
-std::vector<fs::path> FolderItems(const fs::path& folder) {
-  std::vector<fs::path> items;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    items.push_back(at->path());
-  }
-  return items;
-}
-
 std::vector<StoredEntry> ListEntries(const fs::path& root) {
   std::vector<StoredEntry> entries;
-  for (const fs::path& table : FolderItems(root)) {
-    for (const fs::path& shard : FolderItems(table)) {
+  for (const fs::path& table : ListFolder(root)) {
+    for (const fs::path& shard : ListFolder(table)) {
       if (shard.filename().native().size() != 2) continue;
       ThrowIfInterrupted();
-      for (const fs::path& file : FolderItems(shard)) {
+      for (const fs::path& file : ListFolder(shard)) {
         const std::optional<Digest> key = Digest::FromHex(file.filename().native());
         if (!key) continue;
         const EntryName name{table.filename(), *key};
@@ -59,7 +49,7 @@ std::vector<StoredEntry> ListEntries(const fs::path& root) {
 
 std::uint64_t TreeBytes(const fs::path& folder) {
   std::uint64_t bytes = 0;
-  for (const fs::path& item : FolderItems(folder)) {
+  for (const fs::path& item : ListFolder(folder)) {
     struct stat status {};
     if (lstat(item.c_str(), &status) != 0) continue;
     if (S_ISDIR(status.st_mode)) bytes += TreeBytes(item);

@@ -65,11 +65,11 @@ std::vector<std::pair<fs::path, std::string>> CudaCandidates(const Python& pytho
   }
   homes.emplace_back(python.prefix, "the Python environment");
   for (const fs::path& site : python.sys_path) {
-    for (const fs::path& folder : Entries(site / "nvidia")) {
+    for (const fs::path& folder : ListFolder(site / "nvidia")) {
       homes.emplace_back(folder, "NVIDIA's wheels");
     }
   }
-  for (const fs::path& folder : Entries("/usr/local")) {
+  for (const fs::path& folder : ListFolder("/usr/local")) {
     if (folder.filename().string().starts_with("cuda")) homes.emplace_back(folder, "/usr/local");
   }
   std::erase_if(homes, [](const auto& home) { return !Present(home.first / "bin/nvcc"); });

@@ -15,7 +15,7 @@ using Links = std::map<fs::path, fs::path>;  // Name in the view, and where it l
 
 // conda keeps headers and libraries in targets/<system>/, apart from everything else in its prefix.
 fs::path TargetFolder(const fs::path& installed) {
-  for (const fs::path& target : Entries(installed / "targets")) {
+  for (const fs::path& target : ListFolder(installed / "targets")) {
     if (Present(target / "include/cuda_runtime.h")) return target;
   }
   return installed;
@@ -28,7 +28,7 @@ std::vector<fs::path> WheelFolders(const Python& python, int major) {
     return name.starts_with(fmt::format("nvidia_cuda_runtime_cu{}-", major));
   });
   for (const fs::path& site : python.sys_path) {
-    for (const fs::path& folder : Entries(site / "nvidia")) {
+    for (const fs::path& folder : ListFolder(site / "nvidia")) {
       const std::string name = folder.filename();
       const bool shared = name.starts_with("cu") && Version::Parse(name.substr(2));
       if (shared ? name == fmt::format("cu{}", major) : separate) folders.push_back(folder);
@@ -38,7 +38,7 @@ std::vector<fs::path> WheelFolders(const Python& python, int major) {
 }
 
 void LinkEntries(const fs::path& from, const fs::path& to, Links& links) {
-  for (const fs::path& entry : Entries(from)) {
+  for (const fs::path& entry : ListFolder(from)) {
     const std::string name = entry.filename();
     if (name.starts_with("__")) continue;  // The wheels' __init__.py and __pycache__.
     links.emplace(to / name, entry);

@@ -36,7 +36,7 @@ std::optional<NvidiaDriver> FindNvidiaDriver(store::Store& store, const fs::path
 
 Strings FindAmdGpus() {
   Strings targets;
-  for (const fs::path& node : Entries("/sys/class/kfd/kfd/topology/nodes")) {
+  for (const fs::path& node : ListFolder("/sys/class/kfd/kfd/topology/nodes")) {
     const Strings words = SplitAny(TryReadFile(node / "properties").value_or(""));
     const auto name = std::ranges::find(words, "gfx_target_version");
     if (words.end() - name < 2) continue;

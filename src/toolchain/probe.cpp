@@ -54,16 +54,6 @@ fs::path Resolved(const fs::path& path) {
   return error ? path : resolved;
 }
 
-std::vector<fs::path> Entries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    entries.push_back(at->path());
-  }
-  std::ranges::sort(entries);
-  return entries;
-}
-
 std::vector<fs::path> RealProgramsOnPath(const std::string& name, const Environment& env) {
   std::vector<fs::path> programs;
   const std::string search = env.contains("PATH") ? Lookup(env, "PATH") : "/usr/bin:/bin";

@@ -25,8 +25,6 @@ std::string Remember(store::Store& store, const Strings& key,
 // Like fs::exists and fs::weakly_canonical, but a folder that may not be read is no error.
 bool Present(const fs::path& path);
 fs::path Resolved(const fs::path& path);
-// The entries of a folder, sorted; none if it cannot be read.
-std::vector<fs::path> Entries(const fs::path& folder);
 
 // Every program of that name on PATH, without the links through which a compiler cache or
 // torchkiln itself poses as one.

@@ -51,13 +51,11 @@ RocmToolkit RequireRocm(const Python& python, const Environment& env) {
 }
 
 // The list that the user gave, or "".
-std::string RequestedArchs(const Selection& selection, const char* variable, const Environment& env,
-                           Toolchain& tools) {
-  const std::string list(Trim(selection.archs.empty() ? Lookup(env, variable) : selection.archs));
-  if (list.empty() || ToLower(list) == "native") return "";
-  tools.archs_origin = selection.archs.empty() ? variable : selection.archs_origin;
-  tools.archs_requested = true;
-  return list;
+std::string TakeArchRequest(const Selection& selection, const Environment& env, Toolchain& tools) {
+  const ArchRequest request = RequestedArchs(selection, tools.backend, env);
+  tools.archs_origin = request.origin;
+  tools.archs_requested = !request.list.empty();
+  return request.list;
 }
 
 // A GPU that is newer than the toolkit runs the PTX of the newest architecture before it.
@@ -87,7 +85,7 @@ CudaArchs ArchsOfTorch(const Python& python, const CudaToolkit& cuda) {
 
 void ChooseCudaArchs(store::Store& store, const Selection& selection, const Environment& env,
                      const CudaToolkit& cuda, Toolchain& tools) {
-  const std::string list = RequestedArchs(selection, "TORCH_CUDA_ARCH_LIST", env, tools);
+  const std::string list = TakeArchRequest(selection, env, tools);
   CudaArchs archs = ParseCudaArchs(list, tools.archs_origin);
   if (list.empty()) {
     const NvidiaDriver driver =
@@ -100,7 +98,7 @@ void ChooseCudaArchs(store::Store& store, const Selection& selection, const Envi
 }
 
 void ChooseRocmArchs(const Selection& selection, const Environment& env, Toolchain& tools) {
-  const std::string list = RequestedArchs(selection, "PYTORCH_ROCM_ARCH", env, tools);
+  const std::string list = TakeArchRequest(selection, env, tools);
   tools.rocm_archs = list.empty() ? FindAmdGpus() : ParseRocmArchs(list, tools.archs_origin);
   if (!list.empty()) return;
   tools.archs_origin = tools.rocm_archs.empty() ? "Torch" : "this machine's GPU";
@@ -124,6 +122,29 @@ void AnnounceArchs(const Toolchain& tools) {
 }
 
 }  // namespace
+
+bool MeansNative(std::string_view archs) { return ToLower(Trim(archs)) == "native"; }
+
+std::string ArchsFor(const std::string& list, Backend backend) {
+  const bool amd = backend == Backend::kRocm;
+  if (!Contains(list, "gfx")) return amd ? "" : list;
+  Strings items = SplitAny(list, ",; ");
+  std::erase_if(items, [&](const auto& item) { return item.starts_with("gfx") != amd; });
+  return Join(items, ";");
+}
+
+ArchRequest RequestedArchs(const Selection& selection, Backend backend, const Environment& env) {
+  const char* variable = backend == Backend::kRocm ? "PYTORCH_ROCM_ARCH" : "TORCH_CUDA_ARCH_LIST";
+  const ArchRequest candidates[] = {
+      {selection.archs, "--arch"},
+      {Lookup(env, variable), variable},
+      {ArchsFor(selection.settings_archs, backend), selection.settings_place}};
+  for (const auto& [list, origin] : candidates) {
+    if (MeansNative(list)) break;
+    if (!Trim(list).empty()) return {std::string(Trim(list)), origin};
+  }
+  return {};
+}
 
 std::string_view BackendName(Backend backend) {
   if (backend == Backend::kCuda) return "cuda";

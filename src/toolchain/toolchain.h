@@ -19,11 +19,23 @@ Backend DefaultBackend(const Python& python);  // The one its Torch was built fo
 
 // What the user asked for. An empty field leaves the choice to the environment.
 struct Selection {
-  std::string python;   // --python
-  std::string backend;  // --backend
-  std::string archs;    // --arch
-  std::string archs_origin = "--arch";
+  std::string python;          // --python
+  std::string backend;         // --backend
+  std::string archs;           // --arch
+  std::string settings_archs;  // The settings file's, for either vendor.
+  std::string settings_place;
 };
+
+struct ArchRequest {
+  std::string list;  // Empty if the choice is left to us.
+  std::string origin;
+};
+
+bool MeansNative(std::string_view archs);
+// The entries of one vendor, from a list that may hold those of both.
+std::string ArchsFor(const std::string& list, Backend backend);
+// --arch, else the backend's variable, else the settings file.
+ArchRequest RequestedArchs(const Selection& selection, Backend backend, const Environment& env);
 
 // Everything a build compiles with, checked to work together.
 struct Toolchain {

@@ -1,4 +1,4 @@
-"""The program as a newcomer meets it: installing, help and completion."""
+"""The program as a newcomer meets it: installing, help, completion and mistakes."""
 
 import os
 import re
@@ -79,6 +79,54 @@ def test_each_shell_runs_its_script(shell, script, tmp_path_factory):
         command, env=env, cwd=tmp_path_factory.mktemp("empty"), text=True
     )
     assert sorted(said.split()) == ["info", "trim", "verify"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "named"),
+    [
+        ("jobs = 5000", [], "torchkiln.toml:1: jobs"),
+        ('memory = "100"', [], "torchkiln.toml:1: memory"),
+        ('backend = "gpu"', [], "torchkiln.toml:1: backend"),
+        ("", ["--backend", "cpu,cdua"], "'cdua' is not a backend"),
+        ("", ["--sandbox", "bogus"], "'bogus' is not a mode"),
+        ("", ["--install"], "--install does not apply"),
+    ],
+)
+def test_a_bad_value_is_named_before_any_work(warm_kiln, tmp_path, settings, options, named):
+    project = write_kernel(tmp_path, {"torchkiln.toml": settings})
+    assert named in warm_kiln("build", project, *options, cwd=tmp_path, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "limit"),
+    [
+        ("build.toml", [], "4.0 MiB"),
+        ("pyproject.toml", [], "4.0 MiB"),
+        ("default.nix", [], "8.0 MiB"),
+        ("big.patch", ["--patch", "big.patch"], "64 MiB"),
+    ],
+)
+def test_a_file_past_its_limit_is_refused_unread(warm_kiln, tmp_path, name, options, limit):
+    if options:
+        (tmp_path / "setup.py").touch()
+    with open(tmp_path / name, "wb") as file:
+        file.truncate(100 << 20)
+    said = warm_kiln("build", ".", "--backend=cpu", *options, cwd=tmp_path, status=2).stderr
+    assert f"{name} is larger than" in said and limit in said
+
+
+def test_a_result_that_cannot_be_printed_is_a_failure(kiln):
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([kiln.program, "cache", "info"], stdout=full, env=kiln.env)
+    assert result.returncode == 1
+
+
+def test_doctor_uses_the_python_of_the_settings(kiln, small_torch, tmp_path):
+    (tmp_path / "torchkiln.toml").write_text(f'python = "{small_torch.root}"\n')
+    said = kiln(
+        "doctor", "pytest", env={"VIRTUAL_ENV": "", "CONDA_PREFIX": ""}, cwd=tmp_path, status=1
+    )
+    assert str(small_torch.root) in said.stdout
 
 
 def test_cmake_installs_a_program_that_needs_no_checkout(kiln, tmp_path):

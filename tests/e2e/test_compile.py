@@ -69,12 +69,44 @@ def test_a_header_that_newly_shadows_another_is_noticed(folder, shadow):
     assert "has appeared" in project.last["messages"]
 
 
-def test_a_header_that_was_only_tested_for_is_noticed(folder):
-    lines = ["#define HAS(x) __has_include(x)", "#if HAS(<new.h>)", "#define V 2", "#else"]
-    project = folder({"main.cpp": returns("V", *lines, "#define V 1", "#endif"), "inc/a.h": ""})
+@pytest.mark.parametrize(
+    ("test", "new"),
+    [
+        ("#define HAS(x) __has_include(x)\n#if HAS(<new.h>)", "inc/new.h"),
+        ('#if __GNUC__ < 99 && __has_include("new.h")', "new.h"),
+        ('#define H "new.h"  // Optional.\n#if __has_include(H)', "new.h"),
+        ("#include <a.h>\n#if __has_include(ELSEWHERE)", "new.h"),
+    ],
+)
+def test_a_header_that_was_only_tested_for_is_noticed(folder, test, new):
+    main = returns("V", test, "#define V 2", "#else", "#define V 1", "#endif")
+    project = folder({"main.cpp": main, "inc/a.h": '#define ELSEWHERE "new.h"\n'})
     assert project.value("-Iinc") == 1
-    write_files(project.path, {"inc/new.h": ""})
+    write_files(project.path, {new: ""})
     assert project.value("-Iinc") == 2
+
+
+def test_a_quote_folder_that_appears_is_noticed(folder):
+    project = folder({"main.cpp": returns("V", '#include "v.h"'), "last/v.h": "#define V 1\n"})
+    flags = ["-iquote", "generated", "-iquote", "last"]
+    assert project.value(*flags) == 1
+    write_files(project.path, {"generated/v.h": "#define V 2\n"})
+    assert project.value(*flags) == 2
+
+
+def test_a_response_file_for_nvccs_host_compiler_is_never_stale(folder):
+    project = folder({"main.c": returns("V")})
+    for value in (1, 2):
+        write_files(project.path, {"flags": f"-DV={value}"})
+        project.run("nvcc", "-Xcompiler", "@flags", "-c", "main.c")
+        subprocess.run(["gcc", "main.o", "-o", "main"], cwd=project.path, check=True)
+        assert subprocess.run(project.path / "main").returncode == value
+
+
+def test_an_assembler_listing_is_written(folder):
+    project = folder({"main.cpp": returns(11)})
+    assert project.value("-Wa,--noexecstack,-al=listing") == 11
+    assert "main" in (project.path / "listing").read_text()
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(folder):

@@ -221,6 +221,9 @@ def test_a_flag_beats_the_environment_which_beats_the_settings(warm_kiln, tmp_pa
     assert archs(TORCH_CUDA_ARCH_LIST="8.6") == ["8.6"]
     assert archs("--arch", "9.0", TORCH_CUDA_ARCH_LIST="8.6") == ["9.0"]
     assert Path(*warm_kiln.json("plan", project)["outputs"]).parent == project / "built"
+    write_files(project, {"torchkiln.toml": 'arch = ["8.0", "gfx90a"]\n'})
+    assert archs(PYTORCH_ROCM_ARCH="gfx1030") == ["8.0"]
+    assert archs(TORCH_CUDA_ARCH_LIST="8.6") == ["8.6"]
     write_files(project, {"torchkiln.toml": "\nallow-network = true\n"})
     assert "torchkiln.toml:2: allow-network" in warm_kiln("plan", project, status=2).stderr
 

@@ -131,6 +131,15 @@ def test_the_original_is_never_the_output(warm_kiln, tmp_path):
     )
 
 
+def test_a_folder_of_the_same_name_is_never_replaced(warm_kiln, tmp_path):
+    extension(tmp_path / "build/pkg/ext.so", "", "-Wl,-rpath,/build")
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg/kernel.cu").write_text("mine")
+    said = warm_kiln("repair", tmp_path / "build/pkg", "-o", tmp_path, status=2).stderr
+    assert "pkg already exists" in said
+    assert (tmp_path / "pkg/kernel.cu").read_text() == "mine"
+
+
 def test_a_patch_that_goes_wrong_is_caught(warm_kiln, small_torch, tmp_path):
     (tmp_path / "patchelf").write_text("#!/bin/sh\n")
     (tmp_path / "patchelf").chmod(0o755)

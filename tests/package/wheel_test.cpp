@@ -51,18 +51,16 @@ TEST(Wheel, TheSameMembersGiveTheSameBytes) {
   EXPECT_EQ(ReadFile(first), ReadFile(Wheel::Open(first).Write(folder / "3", 0)));
 }
 
-TEST(Wheel, RetaggingAndANewVersionReachEveryPlace) {
+TEST(Wheel, RetaggingReachesEveryPlace) {
   const TempDir folder;
   Wheel wheel = SampleWheel(folder / "in");
   wheel.Retag("cp39", "abi3", "p1.p2");
-  wheel.SetVersion("1.0+cu130");
   wheel = Wheel::Open(wheel.Write(folder.path(), 0));
-  EXPECT_EQ(wheel.name().FileName(), "a_b-1.0+cu130-cp39-abi3-p1.p2.whl");
-  EXPECT_THAT(Metadata(wheel.Read("a_b-1.0+cu130.dist-info/WHEEL")).GetAll("tag"),
+  EXPECT_EQ(wheel.name().FileName(), "a_b-1.0-cp39-abi3-p1.p2.whl");
+  EXPECT_THAT(Metadata(wheel.Read("a_b-1.0.dist-info/WHEEL")).GetAll("tag"),
               ElementsAre("cp39-abi3-p1", "cp39-abi3-p2"));
-  EXPECT_EQ(wheel.ReadMetadata().Text(), "Name: A.B\nVersion: 1.0+cu130\n\r\nVersion: text\n");
   EXPECT_EQ(wheel.InstalledPath(wheel.Files()[0]), "top.py");
-  EXPECT_EQ(wheel.Files()[0], "a_b-1.0+cu130.data/platlib/top.py");
+  EXPECT_EQ(wheel.Files()[0], "a_b-1.0.data/platlib/top.py");
 }
 
 TEST(Record, AnyPathSurvivesTheRoundTrip) {

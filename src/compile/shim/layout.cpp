@@ -44,15 +44,6 @@ std::string HashedName(std::string_view kind, const Hasher& hasher) {
   return fmt::format("{}-{}", kind, hasher.Finish().Hex().substr(0, 12));
 }
 
-std::vector<fs::path> FolderEntries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error), end; !error && at != end; at.increment(error)) {
-    entries.push_back(at->path());
-  }
-  return entries;
-}
-
 void WriteIfDifferent(const fs::path& path, std::string_view bytes, bool executable) {
   if (TryReadFile(path) != bytes) WriteFileAtomically(path, bytes, executable);
 }
@@ -79,7 +70,7 @@ std::map<std::string, fs::path> CompilersOn(const std::string& search_path) {
   std::map<std::string, fs::path> compilers;
   for (const std::string& folder : SplitAny(search_path, ":")) {
     if (!folder.starts_with('/')) continue;
-    for (const fs::path& path : FolderEntries(folder)) {
+    for (const fs::path& path : ListFolder(folder)) {
       const std::string name = path.filename();
       if (IsHostCompilerName(name) && !compilers.contains(name) && IsRealCompiler(path)) {
         compilers[name] = path;
@@ -164,11 +155,11 @@ void Layout::AddToolkit(const Strings& variables, const std::string& driver) {
   AddShim(view / "bin" / driver, root / "bin" / driver);
   // A link that is there already is right, since the folder is named after its target.
   fs::create_symlink(root, view / ".toolkit", error);
-  for (const fs::path& entry : FolderEntries(root)) {
+  for (const fs::path& entry : ListFolder(root)) {
     fs::create_symlink(entry, view / entry.filename(), error);
   }
   const bool shared = fs::exists(root / "bin/sh", error) || fs::exists(root / "bin/python3", error);
-  for (const fs::path& entry : FolderEntries(root / "bin")) {
+  for (const fs::path& entry : ListFolder(root / "bin")) {
     if (BelongsInView(entry.filename(), shared)) {
       fs::create_symlink(entry, view / "bin" / entry.filename(), error);
     }

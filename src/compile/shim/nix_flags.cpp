@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compile/arguments.h"
+
 namespace kiln::compile::shim {
 namespace {
 
@@ -51,7 +53,7 @@ Strings WithNixFlags(Strings argv, const Environment& env) {
   }
   if (!has_input) return argv;  // --version and the like.
 
-  const bool nvcc = argv[0].ends_with("/nvcc");
+  const bool nvcc = DriverOf(argv[0]) == Driver::kNvcc;
   AddCompilerFlags(argv, SplitAny(Lookup(env, "NIX_CFLAGS_COMPILE")), nvcc);
   if (!links) return argv;
   AddCompilerFlags(argv, SplitAny(Lookup(env, "NIX_CFLAGS_LINK")), nvcc);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "compile/invocation.h"
+
 namespace kiln::compile::shim {
 namespace {
 
@@ -24,14 +26,8 @@ fs::path NearestWith(fs::path folder, Markers markers) {
 
 // Empty for a link.
 fs::path SourceFileOf(const Strings& argv, const fs::path& cwd) {
-  const Strings endings = {".cu", ".cpp", ".cc", ".cxx", ".c", ".hip", ".C"};
-  for (const std::string& argument : argv) {
-    if (!argument.starts_with('-') &&
-        std::ranges::count(endings, fs::path(argument).extension().string()) != 0) {
-      return Absolute(argument, cwd);
-    }
-  }
-  return {};
+  const std::string source = SourceAmong(argv);
+  return source.empty() ? fs::path() : Absolute(source, cwd);
 }
 
 fs::path ProjectAround(const fs::path& folder) {

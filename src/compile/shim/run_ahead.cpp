@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compile/arguments.h"
+
 namespace kiln::compile::shim {
 namespace {
 
@@ -12,7 +14,7 @@ Digest IdentityOfCall(const Request& request) {
   return hasher.Finish();
 }
 
-bool IsForNvcc(const Request& request) { return request.argv[0].ends_with("/nvcc"); }
+bool IsForNvcc(const Request& request) { return DriverOf(request.argv[0]) == Driver::kNvcc; }
 
 }  // namespace
 

@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "compile/arguments.h"
 #include "compile/shim/advice.h"
 #include "compile/shim/layout.h"
 #include "compile/shim/retarget.h"
@@ -126,7 +127,7 @@ struct Server::State {
     Request request{.cwd = call.cwd, .env = layout.Unshim(call.env)};
     for (const std::string& argument : call.argv) request.argv.push_back(layout.Unshim(argument));
     request.argv[0] = *program;
-    if (program->filename() == "nvcc") request.argv = WithWantedArchs(request.argv);
+    if (DriverOf(*program) == Driver::kNvcc) request.argv = WithWantedArchs(request.argv);
     request.roots = RootsOfCall(request.argv, request.cwd, options.roots);
     request.confinement = options.confinement;
     return request;
@@ -162,7 +163,7 @@ struct Server::State {
 
   void Record(const Request& request, const Outcome& outcome) {
     const std::lock_guard lock(mutex);
-    if (outcome.ok() && request.argv[0].ends_with("/nvcc")) {
+    if (outcome.ok() && DriverOf(request.argv[0]) == Driver::kNvcc) {
       const toolchain::CudaArchs archs = Retarget(request.argv, {}).built;
       if (!archs.empty()) report.targets.insert(archs);
     }

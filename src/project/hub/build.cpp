@@ -91,7 +91,7 @@ void WarnIfHidden(const fs::path& variant) {
   const std::size_t abi = name.find("-cxx");
   if (abi == std::string::npos) return;
   const std::string platform = name.substr(name.find('-', abi + 1));
-  for (const fs::path& other : toolchain::Entries(variant.parent_path())) {
+  for (const fs::path& other : ListFolder(variant.parent_path())) {
     const std::string other_name = other.filename();
     if (other_name.starts_with("torch-stable-abi") && other_name.ends_with(platform)) {
       log::Warn(fmt::format("the loader will take {} instead of {}", other.string(), name),

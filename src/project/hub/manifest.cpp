@@ -13,9 +13,10 @@
 #include "project/hub/manifest_values.h"
 
 namespace kiln::project::hub {
-namespace {
 
 Strings AllBackends() { return {"cann", "cpu", "cuda", "metal", "neuron", "rocm", "tpu", "xpu"}; }
+
+namespace {
 
 std::vector<const TomlValue*> FrameworkTables(const TomlValue& file) {
   std::vector<const TomlValue*> tables;

@@ -20,8 +20,8 @@ fs::path Scaffold(const fs::path& folder) {
   }
   std::error_code error;
   const auto is_visible = [](const fs::path& entry) { return entry.filename().native()[0] != '.'; };
-  if (toolchain::Present(root) && (!fs::is_directory(root, error) ||
-                                   std::ranges::any_of(toolchain::Entries(root), is_visible))) {
+  if (toolchain::Present(root) &&
+      (!fs::is_directory(root, error) || std::ranges::any_of(ListFolder(root), is_visible))) {
     throw InputError(fmt::format("{} already exists", root.string()),
                      "choose a new name, or an empty folder");
   }

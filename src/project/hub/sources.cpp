@@ -39,7 +39,7 @@ void WalkProject(const fs::path& root, const fs::path& folder, std::vector<fs::p
   if (std::ranges::any_of(ancestors, [&](const fs::path& at) { return IsWithin(at, real); }))
     return;
   ancestors.push_back(real);
-  for (const fs::path& entry : toolchain::Entries(folder)) {
+  for (const fs::path& entry : ListFolder(folder)) {
     std::error_code error;
     const fs::file_status status = fs::status(entry, error);
     if (fs::is_regular_file(status)) files.push_back(entry.lexically_relative(root));

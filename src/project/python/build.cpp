@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "compile/shim/layout.h"
 #include "compile/shim/server.h"
+#include "package/variant.h"
 #include "project/python/built_wheel.h"
 #include "project/python/conventions.h"
 #include "project/python/finish_wheel.h"
@@ -46,9 +47,7 @@ Digest KeyOfWheel(const PackageBuild& build) {
   key.Add(fmt::format("{} {} {} {}", build.tools.archs_requested, options.compile.prune,
                       options.compile.verify, build.confinement.has_value()));
   for (const std::string& patch : options.python.patches) {
-    const std::optional<Digest> digest = store.FileDigest(patch);
-    if (!digest) throw InputError("cannot read the patch " + patch, "check the path after --patch");
-    key.Add("patch").Add(*digest);
+    key.Add("patch").Add(ReadFile(patch));
   }
   for (const std::string& setting : options.python.config_settings) key.Add("setting").Add(setting);
   for (const auto& [name, value] : build.env) key.Add("variable").Add(name).Add(value);
@@ -177,6 +176,7 @@ BuildResult Build(const Context& context) {
   const Options& options = context.options;
   PackageBuild build{context, SourceSpec::Parse(options.source),
                      toolchain::Discover(context.store, options.toolchain, context.env)};
+  package::RequireWritableFolder(options.output);
   build.env = ScriptEnvironment(context, build.tools);
   ForceBackend(build.tools.backend, build.env);
   build.confinement = ScriptConfinement(context, build.tools, build.env);

@@ -48,9 +48,10 @@ void UseCudaAlone(const Context& context, shim::ServerOptions& options) {
   }
   if (!cuda) return;
   options.env["CUDA_HOME"] = cuda->root;
-  const std::string list = flag.empty() ? Lookup(context.env, "TORCH_CUDA_ARCH_LIST") : flag;
+  const auto [list, origin] =
+      toolchain::RequestedArchs(context.options.toolchain, toolchain::Backend::kCuda, context.env);
   if (list.empty()) return;
-  options.archs_origin = flag.empty() ? "TORCH_CUDA_ARCH_LIST" : "--arch";
+  options.archs_origin = origin;
   options.archs = toolchain::CheckArchs(toolchain::ParseCudaArchs(list, options.archs_origin),
                                         *cuda, options.archs_origin);
   options.env["TORCH_CUDA_ARCH_LIST"] = Join(toolchain::ArchTexts(options.archs), ";");

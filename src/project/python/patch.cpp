@@ -8,8 +8,8 @@
 namespace kiln::project::python {
 
 void ApplyPatch(const fs::path& patch, const fs::path& tree, const Environment& env) {
-  const std::string bytes = ReadFile(patch);
   std::string text = ReadTextFile(patch);
+  const std::string bytes = ReadFile(patch);
   if (!text.ends_with('\n')) text += '\n';
   const auto run = [&](Strings argv, const std::string& input) {
     return RunProcess(

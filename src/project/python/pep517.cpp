@@ -104,8 +104,7 @@ BuildSystem BuildSystem::Read(const fs::path& project, const std::string& shown)
     throw InputError(shown + " has no pyproject.toml or setup.py",
                      "if the project lies deeper in a URL, end that with #subdirectory=DIR");
   }
-  const TomlValue document =
-      TomlValue::Parse(ReadTextFile(project / "pyproject.toml"), shown + "/pyproject.toml");
+  const TomlValue document = TomlValue::Read(project / "pyproject.toml", shown + "/pyproject.toml");
   const TomlValue* table = document.Find("build-system");
   if (table == nullptr) return system;
   return {table->StringListOr("requires", system.requirements),

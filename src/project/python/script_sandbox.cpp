@@ -78,10 +78,6 @@ std::vector<fs::path> ToolchainFolders(const toolchain::Toolchain& tools) {
 
 bool WantsSandbox(const std::string& mode) {
   if (mode == "off") return false;
-  if (!mode.empty() && mode != "auto" && mode != "require") {
-    throw InputError(fmt::format("--sandbox does not take '{}'", mode),
-                     "give auto, require or off");
-  }
   const std::optional<std::string>& obstacle = engine::WhyNoSandbox();
   if (!obstacle) return true;
   if (mode == "require") {

@@ -37,7 +37,7 @@ audit::OutputCheck CheckFor(const Workshop& workshop, const Node& node, const Ph
 // The Python packages directly in `folder`, which is how the kernel builder's derivation ends.
 Strings PackagesIn(const fs::path& folder) {
   Strings names;
-  for (const fs::path& entry : toolchain::Entries(folder)) {
+  for (const fs::path& entry : ListFolder(folder)) {
     if (toolchain::Present(entry / "__init__.py")) names.push_back(entry.filename());
   }
   return names;

@@ -99,7 +99,7 @@ class InputFinder {
         places.push_back({FoundInput::kWheel, Absolute(folder, site)});
       }
       if (!wheel) continue;
-      for (const fs::path& folder : toolchain::Entries(site / "nvidia")) {
+      for (const fs::path& folder : ListFolder(site / "nvidia")) {
         places.push_back({FoundInput::kWheel, folder});
       }
     }

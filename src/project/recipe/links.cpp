@@ -16,7 +16,7 @@ namespace {
 void MergeFolders(const std::vector<fs::path>& folders, const fs::path& name, Links& links) {
   std::map<fs::path, std::vector<fs::path>> sources;
   for (const fs::path& folder : folders) {
-    for (const fs::path& entry : toolchain::Entries(folder)) {
+    for (const fs::path& entry : ListFolder(folder)) {
       std::vector<fs::path>& same = sources[name / entry.filename()];
       const auto is_it = [&](const fs::path& other) {
         return toolchain::Resolved(other) == toolchain::Resolved(entry);
@@ -50,7 +50,7 @@ Links MergePrefixes(const std::vector<fs::path>& prefixes) {
 
 Links UnversionedLibraries(const fs::path& folder) {
   Links links;
-  for (const fs::path& entry : toolchain::Entries(folder)) {
+  for (const fs::path& entry : ListFolder(folder)) {
     const std::string name = entry.filename();
     const size_t at = name.find(".so.");
     if (at != std::string::npos && !toolchain::Present(folder / name.substr(0, at + 3))) {

@@ -85,13 +85,11 @@ Backend BackendForPlan(const Options& options, const toolchain::Python& python) 
 void TakeRequestedArchs(const toolchain::Selection& selection, const Environment& env,
                         toolchain::Toolchain& tools) {
   if (tools.backend == Backend::kCpu) return;
-  const bool cuda = tools.backend == Backend::kCuda;
-  const char* variable = cuda ? "TORCH_CUDA_ARCH_LIST" : "PYTORCH_ROCM_ARCH";
-  const std::string list = selection.archs.empty() ? Lookup(env, variable) : selection.archs;
-  if (Trim(list).empty() || ToLower(Trim(list)) == "native") return;
-  tools.archs_origin = selection.archs.empty() ? variable : selection.archs_origin;
+  const auto [list, origin] = toolchain::RequestedArchs(selection, tools.backend, env);
+  if (list.empty()) return;
+  tools.archs_origin = origin;
   tools.archs_requested = true;
-  if (cuda) {
+  if (tools.backend == Backend::kCuda) {
     tools.cuda_archs = toolchain::ParseCudaArchs(list, tools.archs_origin);
   } else {
     tools.rocm_archs = toolchain::ParseRocmArchs(list, tools.archs_origin);
@@ -150,14 +148,14 @@ std::string Machine::SitePackages() const {
 
 std::vector<fs::path> PythonFoldersOf(const fs::path& prefix) {
   std::vector<fs::path> folders;
-  for (const fs::path& entry : toolchain::Entries(prefix / "lib")) {
+  for (const fs::path& entry : ListFolder(prefix / "lib")) {
     if (entry.filename().native().starts_with("python3") &&
         toolchain::Present(entry / "site-packages")) {
       folders.push_back(entry / "site-packages");
     }
   }
   const auto is_metadata = [](const fs::path& entry) { return entry.extension() == ".dist-info"; };
-  if (std::ranges::any_of(toolchain::Entries(prefix), is_metadata)) folders.push_back(prefix);
+  if (std::ranges::any_of(ListFolder(prefix), is_metadata)) folders.push_back(prefix);
   return folders;
 }
 

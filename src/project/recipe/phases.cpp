@@ -51,7 +51,7 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
 }
 
 void SweepWorkFolders(const fs::path& parent) {
-  for (const fs::path& folder : toolchain::Entries(parent)) {
+  for (const fs::path& folder : ListFolder(parent)) {
     if (!toolchain::Present(folder / "work")) continue;
     if (const auto abandoned = FileLock::TryAcquire(folder / "lock")) RemoveTree(folder);
   }
@@ -206,7 +206,7 @@ void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
 
 fs::path PhaseRun::Wheel() const {
   if (!fs::is_directory(fs::symlink_status(work_ / "wheel"))) return {};
-  for (const fs::path& file : toolchain::Entries(work_ / "wheel")) {
+  for (const fs::path& file : ListFolder(work_ / "wheel")) {
     if (fs::is_regular_file(fs::symlink_status(file))) return file;
   }
   return {};

@@ -33,7 +33,12 @@ class PlanWriter {
       : recipe_(recipe),
         root_(recipe.Root()),
         inputs_(inputs),
-        folder_(context.options.output / FolderNameOf(root_)) {}
+        folder_(context.options.output / FolderNameOf(root_)),
+        exported_(root_.Exported()) {
+    for (const auto& [name, value] : context.options.env) {
+      if (exported_.contains(name)) exported_[name] = value;
+    }
+  }
 
   void Fill(nlohmann::json& json) const {
     json["pname"] = recipe_.pname;
@@ -49,7 +54,7 @@ class PlanWriter {
     for (const char* key : {"env", "phases", "inputs_by_role", "how_to_get"}) {
       json[key] = nlohmann::json::object();
     }
-    for (const auto& [name, value] : root_.Exported()) json["env"][name] = Shown(value);
+    for (const auto& [name, value] : exported_) json["env"][name] = Shown(value);
     for (const std::string& name : ScriptNames(root_)) {
       json["phases"][name] = Shown(root_.AttrText(name));
     }
@@ -72,7 +77,7 @@ class PlanWriter {
     line("scripts", Join(ScriptNames(root_), " "));
     line("imports", root_.AttrText("pythonImportsCheck"));
     std::string variables;
-    for (const auto& [name, value] : root_.Exported()) {
+    for (const auto& [name, value] : exported_) {
       const bool is_setting = root_.env.contains(name) || ToLower(name.substr(0, 1))[0] != name[0];
       if (is_setting) variables += fmt::format("  {}={}\n", name, ShellQuote(Shown(value)));
     }
@@ -124,6 +129,7 @@ class PlanWriter {
   const Node& root_;
   const Inputs& inputs_;
   fs::path folder_;
+  Environment exported_;
 };
 
 }  // namespace

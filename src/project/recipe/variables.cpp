@@ -57,7 +57,7 @@ void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& link
     const auto is_shared = [](const fs::path& file) {
       return Contains(file.filename().native(), ".so");
     };
-    if (at_run_time && std::ranges::any_of(toolchain::Entries(folder), is_shared)) {
+    if (at_run_time && std::ranges::any_of(ListFolder(folder), is_shared)) {
       settings.link_flags.push_back("-rpath " + folder.string());
     }
   }

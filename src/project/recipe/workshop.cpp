@@ -85,7 +85,7 @@ fs::path Workshop::CudaPrefix() const {
   fs::path view = Lookup(shims_.env(), "CUDA_HOME");
   if (Present(view / "lib")) return view;
   Links links = {{"lib", view / "lib64"}};
-  for (const fs::path& entry : toolchain::Entries(view)) links.emplace(entry.filename(), entry);
+  for (const fs::path& entry : ListFolder(view)) links.emplace(entry.filename(), entry);
   return links_.Make(links);
 }
 

@@ -21,7 +21,7 @@ void Tell(std::string_view kind, std::string_view message) {
 void UnpackHere(const Strings& arguments) {
   const TempDir scratch(fs::current_path(), ".unpacking-");
   package::ExtractArchive(arguments.at(0), scratch / "files");
-  for (const fs::path& entry : toolchain::Entries(scratch / "files")) {
+  for (const fs::path& entry : ListFolder(scratch / "files")) {
     fs::rename(entry, entry.filename());
   }
 }
