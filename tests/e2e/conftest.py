@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from small_torch import SmallTorch
+from tiny_kernel import write_kernel
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("TORCHKILN_PROGRAM", ROOT / "build" / "torchkiln"))
@@ -47,6 +49,18 @@ class Kiln:
 
     def json(self, command, *args, **options):
         return json.loads(self(command, "--json", *args, **options).stdout)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nvcc_on_path(tmp_path_factory):
+    """Tests compare with plain nvcc. Without a toolkit on PATH, that is the one torchkiln finds."""
+    if shutil.which("nvcc"):
+        return
+    project = write_kernel(tmp_path_factory.mktemp("kernel"))
+    plan = Kiln(tmp_path_factory.mktemp("toolkit")).json("plan", project, "--arch", "9.0")
+    programs = (Path(command["argv"][0]) for command in plan["commands"])
+    nvcc = next(program for program in programs if program.name == "nvcc")
+    os.environ["PATH"] += os.pathsep + str(nvcc.parent)
 
 
 @pytest.fixture
