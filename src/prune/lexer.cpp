@@ -192,6 +192,7 @@ class Lexer {
       default: break;
     }
     if (c == '<' && next == '%') balanced_ = false;  // A digraph.
+    if (c == '\0') balanced_ = false;                // It would pass for kEnd.
     if (c == '-' && next == '>') return At(at + 2) == '*' ? add(kPunctuator, 3) : add(kArrow, 2);
     if (c == '&' && next == '&') return add(kAndAnd, 2);
     if (c == '|' && next == '|') return add(kOrOr, 2);

@@ -123,6 +123,11 @@ TEST(Prune, EveryTokenKeepsItsPlace) {
   }
 }
 
+TEST(Prune, TextWithANulComesBackUnchanged) {
+  const std::string library = std::string("inline void unused() {} int") + '\0' + " x;";
+  EXPECT_FALSE(Prune(Joined(library, "int y;"), TestZones, {}).changed);
+}
+
 TEST(Prune, AnyTextKeepsTheUsersPart) {
   std::mt19937 random(4);
   const Strings words = SplitAny(
