@@ -51,6 +51,8 @@ StepEnvironment StepEnvironment::Of(const Request& request) {
       env.keyed.emplace(name, value);
     }
   }
+  // Left to guess, hipcc hands the source to any nvcc that it finds.
+  if (IsHipcc(request.argv[0])) env.keyed.emplace("HIP_PLATFORM", "amd");
   // A confined script must not load its own code into a compiler whose results others will use.
   if (request.confinement) {
     env.unkeyed["LD_LIBRARY_PATH"] = Lookup(CurrentEnvironment(), "LD_LIBRARY_PATH");

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from conftest import ROOT
 from python_projects import answer_of, c_project
-from tiny_kernel import write_kernel
+from tiny_kernel import evaluate, write_kernel
 
 ODD_NAME = "a b, 'c' \"d\" $e é"
 PATCH = """\
@@ -30,9 +30,8 @@ class Hub:
         write_kernel(folder, {"torchkiln.toml": 'ops-id = "saved"\n'})
 
     def check(self, outputs, scratch):
-        (module,) = Path(*outputs).glob("*_saved.abi3.so")
-        script = f"import ctypes; raise SystemExit(ctypes.CDLL({str(module)!r}, 1).answer())"
-        assert subprocess.run(["python3", "-c", script]).returncode == 42
+        assert list(Path(*outputs).glob("*_saved.abi3.so"))
+        assert evaluate(Path(*outputs).parent, "cuda", "kernel.answer()") == "42"
 
 
 class Package:
