@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 #include <charconv>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/error.h"
@@ -55,17 +55,8 @@ std::string ReplaceAll(std::string_view text, std::string_view from, std::string
 }
 
 std::string AsUtf8(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const int ones = std::countl_one(static_cast<unsigned char>(text[0]));
-    const std::size_t length = std::max(ones, 1);
-    const auto continues = [](char byte) { return (byte & 0xC0) == 0x80; };
-    const bool whole = ones != 1 && length <= std::min<std::size_t>(4, text.size()) &&
-                       std::ranges::all_of(text.substr(1, length - 1), continues);
-    result += whole ? text.substr(0, length) : kNotUtf8;
-    text.remove_prefix(whole ? length : 1);
-  }
-  return result;
+  using nlohmann::json;
+  return json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace));
 }
 
 Strings Split(std::string_view text, char separator) {
