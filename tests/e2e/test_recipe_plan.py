@@ -110,3 +110,11 @@ def test_arguments(warm_kiln, tmp_path):
     plan = warm_kiln.json("plan", recipe, "--arg", "note=./note.txt", cwd=tmp_path)
     assert plan["env"]["NOTE"] == "from outside"
     assert "did you mean 'note'" in warm_kiln("plan", recipe, "--arg", "noet=1", status=2).stderr
+
+
+def test_the_pytorch_recipe_plans(warm_kiln):
+    options = ["--backend", "cpu", "--arg", 'optimization="-O0"', "--arg", "vectorKernels=false"]
+    plan = warm_kiln.json("plan", ROOT / "recipes/pytorch", *options)
+    assert (plan["outputs"], plan["broken"]) == (["out", "dev", "lib"], [])
+    assert plan["env"]["NIX_CFLAGS_COMPILE"].startswith("-O0")
+    assert "FindAVX" in plan["phases"]["postPatch"]
