@@ -56,6 +56,7 @@ buildPythonPackage rec {
 
   # Five submodules have no switch. fmt and FlatBuffers come from the system; foxi serves only
   # Caffe2; pocketfft and Kineto are left out, and with them torch.fft and the GPU profiler.
+  activityTypes = ./ActivityType.h;
   postPatch = ''
     echo 'find_package(fmt REQUIRED GLOBAL)' > third_party/fmt/CMakeLists.txt
     echo 'add_library(foxi_loader INTERFACE)' > third_party/foxi/CMakeLists.txt
@@ -67,7 +68,7 @@ buildPythonPackage rec {
     substituteInPlace cmake/ProtoBufPatch.cmake --replace-fail '"PROTOBUF_CONSTEXPR"' '"NO_SUCH_WORD"'
     mkdir third_party/flatbuffers/include
     ln -s ${flatbuffers}/include/flatbuffers third_party/flatbuffers/include/
-    install -D -m644 ${./ActivityType.h} third_party/kineto/libkineto/include/ActivityType.h
+    install -D -m644 $activityTypes third_party/kineto/libkineto/include/ActivityType.h
   ''
   + lib.optionalString (!vectorKernels) ''
     : > cmake/Modules/FindAVX.cmake

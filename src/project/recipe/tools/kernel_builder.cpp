@@ -100,8 +100,7 @@ void Build2cmake(const Strings& arguments) {
         "supported");
   }
   Options options{.source = parsed.others[1],
-                  .toolchain = {.python = "python",
-                                .backend = parsed.options["--backend"]},
+                  .toolchain = {.python = "python", .backend = parsed.options["--backend"]},
                   .hub = {.ops_id = parsed.options["--ops-id"]}};
   if (options.toolchain.backend == "metal") {
     WarnFromTool("the recipe asks for Metal, which needs a Mac; building the CPU backend instead");
