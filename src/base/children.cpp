@@ -11,6 +11,7 @@
 #include <csignal>
 #include <map>
 #include <mutex>
+#include <random>
 #include <string>
 
 #include "base/embedded.h"
@@ -70,7 +71,12 @@ pid_t guardian_pid = 0;
 
 }  // namespace
 
-void StartGuardian() { TheGuardian(); }
+const std::string& Expect() {
+  static const std::string name =
+      fmt::format("torchkiln-{}-{:x}", getpid(), std::random_device()());
+  TheGuardian().Tell("expect", name);
+  return name;
+}
 
 void Add(pid_t pid, bool own_group) {
   const pid_t target = own_group ? -pid : pid;

@@ -10,8 +10,9 @@
 // waits on a socket to it sees the socket close and kills them too.
 namespace kiln::children {
 
-// Starts that shell, once. Calling it ahead of a spawn keeps the child's unguarded moment short.
-void StartGuardian();
+// Comes before each spawn. Until Add, the shell can know the child only by its standard input,
+// which should be a memfd with the name that this returns.
+const std::string& Expect();
 void Add(pid_t pid, bool own_group);
 void Remove(pid_t pid);  // Before it is reaped, while the id is still its own.
 

@@ -55,7 +55,7 @@ std::vector<char*> NullTerminated(const Strings& strings) {
 }
 
 Fd InputFile(std::string_view input) {
-  Fd fd(input.empty() ? open("/dev/null", O_RDONLY | O_CLOEXEC) : memfd_create("in", MFD_CLOEXEC));
+  Fd fd(memfd_create(children::Expect().c_str(), MFD_CLOEXEC));
   if (!fd || !WriteAll(fd.get(), input)) ThrowSystemError("cannot prepare a program's input");
   lseek(fd.get(), 0, SEEK_SET);
   return fd;
@@ -140,7 +140,6 @@ class Child {
 
 ProcessResult RunProcess(const Command& command) {
   ThrowIfInterrupted();
-  children::StartGuardian();
   Capture out;
   Capture err;
   if (!command.foreground) {
