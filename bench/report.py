@@ -27,8 +27,9 @@ def row(*cells: object) -> str:
     return "| " + " | ".join(map(str, cells)) + " |\n"
 
 
-def table(workload: str, tools: dict[str, Any]) -> str:
-    text = f"### {workload}\n\n"
+def table(workload: str, result: dict[str, Any]) -> str:
+    tools = result["tools"]
+    text = f"### {workload}\n\nFor `{';'.join(result['archs'])}`, with {result['jobs']} jobs.\n\n"
     text += row("Scenario", "Tool", "Wall", "CPU", "Peak memory", "Largest process", "Wall ÷ ours")
     text += row("---", "---", *["--:"] * 5)
     scenarios = dict.fromkeys(scenario for figures in tools.values() for scenario in figures)
@@ -85,6 +86,6 @@ def chart(results: dict[str, Any]) -> str:
 def write(results: dict[str, Any], docs: Path) -> None:
     page = docs / "performance.md"
     before, rest = page.read_text().split(BEGIN)
-    tables = "".join(table(workload, result["tools"]) for workload, result in results.items())
+    tables = "".join(table(workload, result) for workload, result in results.items())
     page.write_text(f"{before}{BEGIN}\n{tables}{END}{rest.split(END)[1]}")
     (docs / "performance.svg").write_text(chart(results))

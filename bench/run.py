@@ -16,7 +16,7 @@ from typing import Any
 
 import report
 from peers import PEERS, Peer, install_caches
-from workloads import ROOT, SCENARIOS, SDISTS, Project, Setup
+from workloads import ARCHS, ROOT, SCENARIOS, SDISTS, Project, Setup
 
 TOOLS = ("torchkiln", "no-prune", *PEERS)
 WORKLOADS = ("example", *SDISTS)
@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--workloads", nargs="*", choices=WORKLOADS, default=WORKLOADS)
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=TOOLS)
     parser.add_argument("--scenarios", nargs="+", choices=SCENARIOS, default=SCENARIOS)
+    parser.add_argument("--archs", nargs="+", default=ARCHS)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--program", type=Path, default=ROOT / "build" / "torchkiln")
     parser.add_argument("--sdists", type=Path, default=ROOT / "build" / "bench" / "sdists")
@@ -37,7 +38,9 @@ def parse_arguments() -> argparse.Namespace:
 def measure_tool(
     arguments: argparse.Namespace, workload: str, tool: str, folder: Path
 ) -> dict[str, Any]:
-    setup = Setup(arguments.program.resolve(), arguments.jobs, arguments.sdists.resolve())
+    setup = Setup(
+        arguments.program.resolve(), arguments.jobs, arguments.archs, arguments.sdists.resolve()
+    )
     project = Project(setup, workload, folder)
     peer = Peer(tool, ROOT / "build" / "bench" / "caches", folder) if tool in PEERS else None
     if peer and peer.launcher:
@@ -85,7 +88,7 @@ def main() -> None:
                 tools[tool] = measure_tool(arguments, workload, tool, Path(folder))
         if found := faults(tools):
             raise SystemExit("\n".join(f"{workload}, {fault}" for fault in found))
-        results[workload] = {"jobs": arguments.jobs, "tools": tools}
+        results[workload] = {"jobs": arguments.jobs, "archs": arguments.archs, "tools": tools}
         RESULTS.write_text(json.dumps(results, indent=1) + "\n")
     report.write(results, ROOT / "docs")
 

@@ -31,6 +31,7 @@ BUILD_FROM_SOURCE = {"FORCE_CUDA": "1", "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
 class Setup:
     program: Path
     jobs: int
+    archs: list[str]
     downloads: Path
 
 
@@ -49,7 +50,6 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 def download_sdist(setup: Setup, name: str) -> Path:
-
     wanted = f"{name}-{SDISTS[name]}.tar.gz"
     for attempt in range(2):
         for file in setup.downloads.rglob("*.tar.gz"):
@@ -72,7 +72,7 @@ class Project:
         self.source = folder / "source"
         self.output = folder / "out"
         self.python = Path(sys.executable)
-        self.archs = list(ARCHS)
+        self.archs = list(setup.archs)
         if self.is_example:
             shutil.copytree(ROOT / "examples" / "rmsnorm", self.source)
         else:
