@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "prune/demand.h"
 #include "prune/requirements.h"
@@ -28,6 +29,7 @@ class Liveness {
 
   std::vector<Fate> Run() {
     demand_.UseWhatCompilersAssume();
+    RootFriendsDeclaredOutside();
     // Uses point backwards, so going backwards settles most of it in one round.
     while (demand_.TakeChanged()) {
       for (auto id = survey_.top_level.rbegin(); id != survey_.top_level.rend(); ++id) {
@@ -42,6 +44,28 @@ class Liveness {
 
  private:
   bool IsOperator(const Decl& decl) const { return tokens_.symbols.IsOperator(decl.name); }
+
+  // An inline function that a namespace only declares may have its body in a class, as a friend. A
+  // call then needs that class without naming it.
+  void RootFriendsDeclaredOutside() {
+    std::unordered_set<std::uint64_t> lack_body;
+    const auto has_body = [&](DeclId id) { return decls_[id].body != 0; };
+    for (const Decl& decl : decls_) {
+      if (decl.kind == Decl::kFunction && !decl.is_member && decl.entity != 0 && decl.body == 0 &&
+          decl.Has(Decl::kIsInline) &&
+          std::ranges::none_of(outline_.scopes[decl.entity].decls, has_body)) {
+        lack_body.insert(PairKey(decl.scope, decl.name));
+      }
+    }
+    for (DeclId id = 0; id < decls_.size(); ++id) {
+      const Decl& decl = decls_[id];
+      if (decl.kind == Decl::kFunction && decl.is_member && decl.Has(Decl::kIsFriend) &&
+          has_body(id) && lack_body.contains(PairKey(decl.scope, decl.name))) {
+        survey_.roots[id] = true;
+        survey_.roots[decl.owner] = true;
+      }
+    }
+  }
 
   Level LevelInNamespace(DeclId id) {
     const Decl& decl = decls_[id];

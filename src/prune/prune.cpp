@@ -68,8 +68,11 @@ class Rewriter {
   void WriteRemains(DeclId id) {
     const Decl& decl = outline_.decls[id];
     const std::string trap(kDroppedBodyTrap);
-    if (fates_[id] == Fate::kDropped) return NoteDropped(id);
     const bool is_class = fates_[id] == Fate::kForwardDeclared;
+    if (is_class || fates_[id] == Fate::kDropped) {
+      for (DeclId inner = id; inner < decl.subtree_end; ++inner) NoteDropped(inner);
+      if (!is_class) return;
+    }
     writer_.Copy(tokens_.list[is_class ? decl.name_at + 1 : decl.body].offset, true);
     if (fates_[id] == Fate::kTrapped) {
       writer_.Insert("{" + trap + "();}");
@@ -88,6 +91,11 @@ class Rewriter {
   void NoteDropped(DeclId id) {
     const Decl& decl = outline_.decls[id];
     if (decl.kind != Decl::kFunction || decl.body == 0 || !IsName(decl.name)) return;
+    if (decl.Has(Decl::kIsFriend) && prototypes_.contains(PairKey(decl.scope, decl.name))) {
+      Decl in_namespace = decl;
+      in_namespace.is_member = false;
+      result_.dropped_bodies.insert(outline_.NameInScope(in_namespace));
+    }
     const auto stays = [&](DeclId other) { return fates_[other] != Fate::kDropped; };
     // One that has a body of its own is another overload.
     const auto declares = [&](DeclId other) {
@@ -105,6 +113,9 @@ class Rewriter {
       const Decl& decl = outline_.decls[id];
       if (fates_[id] == Fate::kDropped) continue;
       if (decl.Has(Decl::kIsFriend)) friends_.insert(decl.name);
+      if (decl.kind == Decl::kFunction && decl.body == 0 && !decl.is_member) {
+        prototypes_.insert(PairKey(decl.scope, decl.name));
+      }
       if (decl.kind == Decl::kVariable && decl.Has(Decl::kOnDevice))
         variables.insert(outline_.NameInScope(decl));
     }
@@ -115,6 +126,7 @@ class Rewriter {
   const Tokens& tokens_;
   std::vector<Fate> fates_;
   std::set<Symbol> friends_;
+  std::set<std::uint64_t> prototypes_;  // That stay in a namespace, by PairKey(scope, name).
   Writer writer_;
   Pruned result_;
 };

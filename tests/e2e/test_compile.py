@@ -233,6 +233,17 @@ def test_a_dropped_body_that_is_needed_is_brought_back(folder, tmp_path):
     assert project.last["fallback"] == 0
 
 
+@pytest.mark.parametrize(("prototype", "fallback"), [("inline int f();", 0), ("int f();", 1)])
+def test_a_body_that_stands_as_a_friend_in_an_unnamed_class_is_never_lost(
+    folder, tmp_path, prototype, fallback
+):
+    header = "namespace c10 { struct Home { friend int f() { return 12; } }; }\n"
+    header += f"namespace c10 {{ {prototype} }}\n"
+    project = folder({"main.cpp": returns("c10::f()", "#include <c10/library.h>")})
+    assert project.value(library(tmp_path, header)) == 12
+    assert project.last["fallback"] == fallback
+
+
 def test_a_template_that_the_runtime_instantiates_is_no_dropped_body(folder):
     text = '(std::ostringstream() << "abc" << std::string("de")).str().size()'
     project = folder({"main.cpp": returns(text, "#include <complex>", "#include <sstream>")})
