@@ -7,6 +7,10 @@
 namespace kiln::compile {
 namespace {
 
+// GCC first collects its garbage when the heap is twice this many KiB. Its own choice is at most a
+// third of that, and a fifth of a typical compile then goes into collections.
+constexpr const char* kLargerGccHeap = "--param=ggc-min-heapsize=393216";
+
 // "-fdebug-prefix-map=/home/u/p=/src" must now look for the mapped name.
 std::string RemapPrefixOption(const std::string& option, const PathMap& map) {
   const std::size_t value = option.find('=') + 1;
@@ -31,7 +35,7 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
   engine::Step step =
       job.ClosedStep(job.WorkOf("compile", text.pruned ? "" : "unpruned"), tool.compile_files);
   step.work.input_bytes = text.content.bytes->size();
-  step.work.guessed_seconds = 0.05 + 2e-6 * static_cast<double>(step.work.input_bytes);
+  step.work.guessed_seconds = GuessCompileSeconds(step.work.input_bytes);
   step.work.guessed_memory_bytes = (48 << 20) + 110 * step.work.input_bytes;
   bool debug = false;
   Strings program_folders;
@@ -57,6 +61,8 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
   }
   if (tool.is_clang) {
     step.argv.insert(step.argv.end(), {"-Qunused-arguments", "-fdebug-compilation-dir=/"});
+  } else if (text.pruned || !debug) {  // Debug information lists the options.
+    step.argv.insert(step.argv.begin() + 1, kLargerGccHeap);
   }
   const char* input = language == "c" ? "source.i" : "source.ii";
   step.argv.insert(step.argv.end(), {"-c", "-x", language == "c" ? "cpp-output" : "c++-cpp-output",
