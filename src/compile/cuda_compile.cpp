@@ -171,6 +171,7 @@ class CudaBuild {
                           .seconds_after = seconds_.back()};
     StageResult result;
     for (const auto& [name, content] : inputs) {
+      plan.seconds_after = std::max(plan.seconds_after, GuessCompileSeconds(content.bytes->size()));
       std::optional<std::string> trapped;
       if (name == stage.inputs[0]) {
         plan.source = LocalName(stage, name);

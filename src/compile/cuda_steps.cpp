@@ -84,6 +84,7 @@ engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
   }
   for (const std::string& name : stage.outputs) step.outputs.push_back(LocalName(stage, name));
   const StageCost& cost = kStageCosts[stage.tool];
+  step.work.stage = stage.tool;
   step.work.guessed_seconds =
       cost.seconds_per_megabyte * 1e-6 * static_cast<double>(step.work.input_bytes);
   step.work.guessed_memory_bytes = (64 << 20) + cost.memory_per_byte * step.work.input_bytes;

@@ -12,6 +12,7 @@
 namespace kiln::compile {
 
 struct Stage {
+  // In the order in which they run.
   enum Tool { kPreprocess, kCudafe, kCicc, kPtxas, kFatbinary, kHostCompile };
 
   Tool tool;

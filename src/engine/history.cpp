@@ -47,7 +47,9 @@ Demand Predict(const Work& work, const std::optional<LastRun>& last) {
                 .seconds = work.guessed_seconds,
                 .seconds_after = work.seconds_after,
                 .memory_bytes = work.guessed_memory_bytes,
-                .guessed = true};
+                .guessed = true,
+                .subject = work.subject,
+                .stage = work.stage};
   if (!last) return demand;
   // The same name with another size is another project's file, or this one pruned differently.
   const auto [smaller, larger] = std::minmax(work.input_bytes, last->input_bytes);

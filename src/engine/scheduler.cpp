@@ -25,10 +25,22 @@ Scheduler::Rank Scheduler::RankOf(Id id) const {
   return {demand.speculative, -(demand.seconds + demand.seconds_after), id};
 }
 
+void Scheduler::InheritPath(Id earlier, Id later) {
+  Demand& demand = jobs_.at(earlier).demand;
+  const Demand& ahead = jobs_.at(later).demand;
+  if (demand.stage >= ahead.stage || waiting_.erase(RankOf(earlier)) == 0) return;
+  demand.seconds_after = std::max(demand.seconds_after, ahead.seconds + ahead.seconds_after);
+  waiting_.insert(RankOf(earlier));
+}
+
 Scheduler::Id Scheduler::Submit(Demand demand, double now) {
   const Id id = next_id_++;
+  std::set<Id>& related = by_subject_[demand.subject];
   jobs_.emplace(id, Job{std::move(demand), now});
   waiting_.insert(RankOf(id));
+  for (const Id other : related) InheritPath(id, other);
+  for (const Id other : related) InheritPath(other, id);
+  if (!jobs_.at(id).demand.subject.empty()) related.insert(id);
   return id;
 }
 
@@ -58,6 +70,9 @@ void Scheduler::Remove(Id id) {
       job.peak < Need(job) / 2) {
     ratio->second = std::max(1.0, ratio->second / 2);
   }
+  std::set<Id>& related = by_subject_[job.demand.subject];
+  related.erase(id);
+  if (related.empty()) by_subject_.erase(job.demand.subject);
   jobs_.erase(id);
 }
 

@@ -19,6 +19,8 @@ struct Demand {
   bool speculative = false;
   bool stoppable = true;
   bool alone = false;
+  std::string subject;  // With `stage`, as in Work.
+  int stage = 0;
 };
 
 // Decides which jobs run. It has no threads, clock or processes, so tests and the simulation drive
@@ -29,6 +31,9 @@ struct Demand {
 // end before its memory comes free, or there will be room for both (backfilling, as in Slurm).
 // Predictions can be wrong, so real use is reported too, and near the budget the youngest job is
 // told to stop. The oldest never is, and one job may always run, so a build always moves forward.
+//
+// A subject's chains, one for each GPU architecture, take about equally long. So when a late stage
+// of one turns out long, the early stages of the others are taken to have as much ahead of them.
 class Scheduler {
  public:
   using Id = std::uint64_t;
@@ -67,6 +72,7 @@ class Scheduler {
   };
 
   Rank RankOf(Id id) const;
+  void InheritPath(Id earlier, Id later);
   std::uint64_t Need(const Job& job) const;
   std::uint64_t Headroom() const;
   Reservation Reserve(std::uint64_t need, std::uint64_t capacity, std::uint64_t held,
@@ -79,6 +85,7 @@ class Scheduler {
   Id next_id_ = 0;
   std::map<Id, Job> jobs_;
   std::set<Rank> waiting_;
+  std::map<std::string, std::set<Id>> by_subject_;
   std::vector<Id> running_;                 // Oldest first.
   std::map<std::string, double> outgrown_;  // By kind: real memory over guessed.
 };

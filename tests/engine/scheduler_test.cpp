@@ -84,6 +84,18 @@ TEST(Scheduler, StartsTheLongestPathFirst) {
   EXPECT_DOUBLE_EQ(scheduler.SecondsLeft(0, 85), 50);
 }
 
+TEST(Scheduler, OneArchitecturesLongLastStageHurriesTheEarlyStagesOfTheOthers) {
+  Scheduler scheduler(1, kGiB);
+  const auto unrelated = scheduler.Submit({.seconds = 20, .subject = "small.cu", .stage = 2}, 0);
+  const auto cicc = scheduler.Submit({.seconds = 5, .subject = "large.cu", .stage = 2}, 0);
+  const auto ptxas = scheduler.Submit({.seconds = 200, .subject = "large.cu", .stage = 3}, 0);
+  const auto preprocess = scheduler.Submit({.seconds = 1, .subject = "large.cu", .stage = 0}, 0);
+  for (const auto next : {preprocess, cicc, ptxas, unrelated}) {
+    ASSERT_THAT(scheduler.Admit(0), ElementsAre(next));
+    scheduler.Remove(next);
+  }
+}
+
 TEST(Scheduler, CountsMemoryAsWellAsCores) {
   std::vector<PlayedJob> jobs(12, {{.seconds = 2, .memory_bytes = 3 * kGiB}});
   const Played played = Play(jobs, 16, 11 * kGiB);
