@@ -297,6 +297,13 @@ def test_a_plan_runs_and_downloads_nothing(kiln, tmp_path):
     assert kiln.json("plan", "demo==1.0", "--offline")["source_kind"] == "requirement"
 
 
+def test_a_plan_reads_config_settings_as_a_build_would(kiln, tmp_path):
+    project = c_project(tmp_path / "demo")
+    settings = [f"--config-setting={word}" for word in ("a=1", "b=2", "a=3")]
+    assert kiln.json("plan", project, *settings)["config_settings"] == {"a": ["1", "3"], "b": "2"}
+    assert "'a' has no value" in kiln("plan", project, "--config-setting=a", status=2).stderr
+
+
 def test_arch_replaces_a_hard_coded_list(warm_kiln, tmp_path):
     flags = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (75, 80, 86)]
     project = cuda_project(tmp_path / "demo", flags)

@@ -16,26 +16,6 @@ namespace {
 // Each round of installing reaches one level deeper into the requirements' own dependencies.
 constexpr int kMaxLayers = 10;
 
-// A name that is given twice has a list of values, as with pip.
-nlohmann::json ConfigSettings(const Strings& assignments) {
-  nlohmann::json settings = nlohmann::json::object();
-  for (const std::string& assignment : assignments) {
-    const std::size_t equals = assignment.find('=');
-    if (equals == std::string::npos) {
-      throw InputError(fmt::format("--config-setting '{}' has no value", assignment),
-                       "write it as NAME=VALUE");
-    }
-    nlohmann::json& value = settings[assignment.substr(0, equals)];
-    if (value.is_string()) value = nlohmann::json::array({value});
-    if (value.is_null()) {
-      value = assignment.substr(equals + 1);
-    } else {
-      value.push_back(assignment.substr(equals + 1));
-    }
-  }
-  return settings;
-}
-
 // What data/build_wheel.py answered. The project's code could have written it.
 struct BackendReply {
   std::string log;
@@ -116,6 +96,25 @@ void MendProjectFile(const fs::path& project) {
   if (!fs::is_regular_file(file)) return;
   const std::string text = AsUtf8(ReadTextFile(file));
   if (text != ReadFile(file)) WriteFileAtomically(file, text);
+}
+
+nlohmann::json ConfigSettings(const Strings& assignments) {
+  nlohmann::json settings = nlohmann::json::object();
+  for (const std::string& assignment : assignments) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == std::string::npos) {
+      throw InputError(fmt::format("--config-setting '{}' has no value", assignment),
+                       "write it as NAME=VALUE");
+    }
+    nlohmann::json& value = settings[assignment.substr(0, equals)];
+    if (value.is_string()) value = nlohmann::json::array({value});
+    if (value.is_null()) {
+      value = assignment.substr(equals + 1);
+    } else {
+      value.push_back(assignment.substr(equals + 1));
+    }
+  }
+  return settings;
 }
 
 nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,

@@ -23,6 +23,10 @@ struct BuildSystem {
 // encoding even in a comment.
 void MendProjectFile(const fs::path& project);
 
+// From NAME=VALUE words, or throws InputError. A name that is given twice has a list of values, as
+// with pip.
+nlohmann::json ConfigSettings(const Strings& assignments);
+
 // What data/build_wheel.py reads.
 nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_settings,
                             bool check_requirements);

@@ -38,6 +38,7 @@ std::string Plan(const Context& context, nlohmann::json& json) {
   json["backend"] = toolchain::BackendName(tools.backend);
   json["archs"] = tools.Archs();
   json["patches"] = options.python.patches;
+  json["config_settings"] = ConfigSettings(options.python.config_settings);
   json["sandbox"] = confined;
   json["network"] = !confined || options.allow_network;
 
