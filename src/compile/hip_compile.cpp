@@ -194,9 +194,7 @@ std::variant<Result, Outcome> CompileHip(Job& job) {
   for (const auto& result : results) result.wait();
   Result result;
   for (const auto& stage : results) {
-    if (!stage.get().ok()) {
-      return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics");
-    }
+    if (!stage.get().ok()) return RunForDiagnostics(job);
     result.diagnostics += stage.get().err;
   }
   result.output = *results.back().get().outputs.at(stages.back().output).bytes;

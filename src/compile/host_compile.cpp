@@ -82,12 +82,6 @@ std::variant<Result, Outcome> CompileHost(Job& job) {
   const Invocation& invocation = job.invocation;
   const HostTool& tool =
       job.services.tools.Host(job.request.argv[0], invocation.options, job.request);
-  // Diagnostics from preprocessed text lack the macros behind them, and under -Werror there can be
-  // more of them. So the command itself has the last word on failure.
-  const auto run_as_it_is = [&] {
-    return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics");
-  };
-
   engine::Work compile = job.WorkOf("compile");
   compile.guessed_seconds = 5;
   const double seconds = job.services.engine.PredictSeconds(compile);
@@ -97,7 +91,7 @@ std::variant<Result, Outcome> CompileHost(Job& job) {
                               .language = invocation.language,
                               .source = invocation.source,
                               .seconds_after = seconds});
-  if (preprocess.status() != 0) return run_as_it_is();
+  if (preprocess.status() != 0) return RunForDiagnostics(job);
 
   const auto attempt = [&](Pruning pruning) {
     SourceText text = preprocess.Text(pruning);
@@ -113,7 +107,9 @@ std::variant<Result, Outcome> CompileHost(Job& job) {
   Attempt first = attempt(PruningFor(job, invocation.options));
   std::optional<Outcome> as_it_is;
   if (first.status != 0) {
-    as_it_is = run_as_it_is();
+    // Diagnostics from preprocessed text lack the macros behind them, and under -Werror there can
+    // be more of them. So the command itself has the last word on failure.
+    as_it_is = RunForDiagnostics(job);
     if (!as_it_is->ok()) return *as_it_is;
   }
   Result result = Settle(job, std::move(first), attempt);

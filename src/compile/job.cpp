@@ -106,7 +106,7 @@ void Job::Conclude(const Digest& key, Result& result) {
 }
 
 Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
-                  const std::string& reason) {
+                  const std::string& reason, bool urgent) {
   // Also once the flag is cleared: the real request is then running the command itself.
   if (request.speculative) return {.status = 1};
   const bool is_nvcc = DriverOf(request.argv.at(0)) == Driver::kNvcc;
@@ -114,13 +114,18 @@ Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::str
       engine.Run({.work = {.kind = is_nvcc ? "nvcc" : "cc",
                            .subject = subject,
                            .guessed_seconds = is_nvcc ? 60.0 : 10.0,
-                           .guessed_memory_bytes = (is_nvcc ? 2600ULL : 1000ULL) << 20},
+                           .guessed_memory_bytes = (is_nvcc ? 2600ULL : 1000ULL) << 20,
+                           .urgent = urgent},
                   .argv = request.argv,
                   .env = request.env,
                   .cwd = request.cwd,
                   .confinement = request.confinement,
                   .reason = reason});
   return {.status = result.status, .out = result.out, .err = result.err};
+}
+
+Outcome RunForDiagnostics(const Job& job) {
+  return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics", true);
 }
 
 }  // namespace kiln::compile

@@ -70,6 +70,9 @@ class Job {
 
 // Runs the command unchanged, as one step. It writes its own files.
 Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
-                  const std::string& reason);
+                  const std::string& reason, bool urgent = false);
+
+// The same after a step has failed, and before all other work, so that the user soon sees why.
+Outcome RunForDiagnostics(const Job& job);
 
 }  // namespace kiln::compile

@@ -63,9 +63,7 @@ std::variant<Result, Outcome> LinkShared(Job& job) {
   engine::Step step = job.OpenStep(job.WorkOf("link"), std::move(argv));
   step.work.guessed_memory_bytes = 400 << 20;
   const engine::StepResult linked = job.Run(step);
-  if (!linked.ok()) {
-    return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics");
-  }
+  if (!linked.ok()) return RunForDiagnostics(job);
   std::string library = ReadFile(output);
   job.Record([&](ReadRecorder& recorder) {
     if (NeedsByPath(library)) recorder.MarkUnreliable("it needs a library by its path");

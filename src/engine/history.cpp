@@ -49,7 +49,8 @@ Demand Predict(const Work& work, const std::optional<LastRun>& last) {
                 .memory_bytes = work.guessed_memory_bytes,
                 .guessed = true,
                 .subject = work.subject,
-                .stage = work.stage};
+                .stage = work.stage,
+                .urgent = work.urgent};
   if (!last) return demand;
   // The same name with another size is another project's file, or this one pruned differently.
   const auto [smaller, larger] = std::minmax(work.input_bytes, last->input_bytes);

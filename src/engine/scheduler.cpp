@@ -22,7 +22,7 @@ void Scheduler::SetMemory(std::uint64_t budget_bytes, std::uint64_t overhead_byt
 
 Scheduler::Rank Scheduler::RankOf(Id id) const {
   const Demand& demand = jobs_.at(id).demand;
-  return {demand.speculative, -(demand.seconds + demand.seconds_after), id};
+  return {demand.speculative, !demand.urgent, -(demand.seconds + demand.seconds_after), id};
 }
 
 void Scheduler::InheritPath(Id earlier, Id later) {

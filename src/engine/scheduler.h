@@ -19,8 +19,9 @@ struct Demand {
   bool speculative = false;
   bool stoppable = true;
   bool alone = false;
-  std::string subject;  // With `stage`, as in Work.
+  std::string subject;  // This and the next two are as in Work.
   int stage = 0;
+  bool urgent = false;
 };
 
 // Decides which jobs run. It has no threads, clock or processes, so tests and the simulation drive
@@ -64,7 +65,7 @@ class Scheduler {
     std::uint64_t peak = 0;
     bool stopping = false;
   };
-  using Rank = std::tuple<bool, double, Id>;
+  using Rank = std::tuple<bool, bool, double, Id>;
   // When the first in line can start, and the memory that will be left beside it.
   struct Reservation {
     double time;

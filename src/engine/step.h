@@ -40,6 +40,7 @@ struct Work {
   // Predicted seconds of work that must wait for this. The longest path starts first.
   double seconds_after = 0;
   int stage = 0;  // Its place in the subject's chain of work, which is the same for every `detail`.
+  bool urgent = false;  // It starts before all other work, however short it is.
   // Run ahead in case someone asks later: it yields to all other work. May be cleared meanwhile.
   std::shared_ptr<const std::atomic<bool>> speculative;
 };

@@ -96,6 +96,13 @@ TEST(Scheduler, OneArchitecturesLongLastStageHurriesTheEarlyStagesOfTheOthers) {
   }
 }
 
+TEST(Scheduler, UrgentWorkPassesLongerWork) {
+  Scheduler scheduler(1, kGiB);
+  scheduler.Submit({.seconds = 100}, 0);
+  const auto urgent = scheduler.Submit({.seconds = 1, .urgent = true}, 0);
+  EXPECT_THAT(scheduler.Admit(0), ElementsAre(urgent));
+}
+
 TEST(Scheduler, CountsMemoryAsWellAsCores) {
   std::vector<PlayedJob> jobs(12, {{.seconds = 2, .memory_bytes = 3 * kGiB}});
   const Played played = Play(jobs, 16, 11 * kGiB);
