@@ -58,6 +58,29 @@ def test_cmake_with_split_outputs(warm_kiln, tmp_path):
     assert output_of(out / "bin/greet") == "Hello, world!\n"
 
 
+@pytest.mark.parametrize("given", ["", "out", "dev"])
+def test_split_outputs_are_the_input_of_the_next_build(warm_kiln, tmp_path, given):
+    build(warm_kiln, RECIPES / "greeter", tmp_path / "first")
+    outputs = tmp_path / "first/greeter-1.0"
+    (tmp_path / "default.nix").write_text("""{ runCommand, hello }:
+      runCommand "next" { buildInputs = [ hello ]; } ''
+        test -f ${hello.dev}/include/greeter.h
+        test -f ${hello.lib}/lib/libgreeter.so
+        echo '#include <greeter.h>
+        int main(void) { return greet(); }' > main.c
+        $CC main.c -lgreeter -o $out
+      ''""")
+    arguments = (tmp_path / "default.nix", tmp_path / "dist", "--input", f"hello={outputs / given}")
+    build(warm_kiln, *arguments)
+    program = tmp_path / "dist/next/out"
+    assert output_of(program) == "Hello, world!\n"
+    assert str(outputs / "lib/lib") in output_of("readelf", "-d", program)
+
+    assert "unchanged" in build(warm_kiln, *arguments).stderr
+    (outputs / "lib/lib/libgreeter.so").touch()
+    assert "unchanged" not in build(warm_kiln, *arguments).stderr
+
+
 def test_python_package(warm_kiln, tmp_path):
     recipe = RECIPES / "tally"
     result = build(warm_kiln, recipe, tmp_path, "--check", "clean-import")
@@ -144,6 +167,17 @@ def test_small_builders_and_supplied_inputs(warm_kiln, tmp_path):
         header.write_text(value)
         _, out = build_text(warm_kiln, tmp_path, attributes, "--input", f"zlib={tmp_path}/prefix")
         assert out.read_text().strip() == "1234" + value
+
+
+def test_a_source_generated_from_a_python_set_is_compiled_once(warm_kiln, tmp_path):
+    attributes = """installPhase = ''
+      python -c 'for name in {f"v{n}" for n in range(50)}: print(f"int {name} = 1;")' > made.c
+      $CC -c made.c -o made.o && cp made.o $out
+    '';"""
+    build_text(warm_kiln, tmp_path, attributes)
+    shutil.rmtree(tmp_path / "dist")
+    steps = json.loads(build(warm_kiln, tmp_path, tmp_path / "dist").stdout)["steps"]
+    assert (steps["run"], steps["cached"]) == (0, 2)
 
 
 def test_an_output_that_is_never_made(warm_kiln, tmp_path):

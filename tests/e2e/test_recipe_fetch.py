@@ -113,6 +113,15 @@ def test_a_wrong_hash_stops_the_build(build, site, tree):
     build(from_github(site, said.split("the download is: ")[1].split()[0]))
 
 
+def test_source_is_suggested_only_for_what_it_replaces(build, site, tree):
+    source = from_github(site, "0" * 52)
+    assert "--source" in build(source, "--offline", status=1)
+    extra = f'extra = fetchurl {{ url = "http://{site.host}/extra"; sha256 = "{"0" * 52}"; }};'
+    said = build(source + extra, "--offline", "--source", tree, status=1)
+    assert "extra has not been downloaded" in said
+    assert "--source" not in said
+
+
 def test_source_replaces_the_download(build, site, tree):
     source = from_github(site, "0" * 52) + 'sourceRoot = "source/sub";'
     site.archive("local.tar.gz", tree)

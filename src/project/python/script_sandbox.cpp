@@ -67,7 +67,10 @@ std::vector<fs::path> ToolchainFolders(const toolchain::Toolchain& tools) {
   folders.insert(folders.end(), {tools.python.prefix, tools.python.base_prefix});
   AddInstallations(tools.python.executable, folders);
   AddInstallations(tools.host.cxx, folders);
-  if (tools.python.torch) folders.push_back(tools.python.torch->root);
+  if (const auto& torch = tools.python.torch) {
+    // With split outputs, lib/ is a link that leads elsewhere.
+    folders.insert(folders.end(), {torch->root, torch->root / "lib"});
+  }
   if (tools.rocm) folders.push_back(tools.rocm->root);
   if (tools.cuda) {
     folders.insert(folders.end(), {tools.cuda->root, tools.cuda->installed});
@@ -108,6 +111,8 @@ Environment ScriptEnvironment(const Context& context, const toolchain::Toolchain
   env["PATH"] = tools.python.executable.parent_path().string() + ":" + Lookup(env, "PATH");
   env["PYTHONDONTWRITEBYTECODE"] = "1";  // The target environment is not ours to change.
   env["PYTHONUNBUFFERED"] = "1";
+  // A code generator that walks a set would otherwise write other sources in every build.
+  env.emplace("PYTHONHASHSEED", "0");
   // Packages installed with --user stay in sight when HOME moves.
   const std::string home = Lookup(context.env, "HOME");
   if (!home.empty()) env.emplace("PYTHONUSERBASE", home + "/.local");

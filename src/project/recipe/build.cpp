@@ -57,9 +57,9 @@ class GraphBuilder {
         stamps_[node->id] = StampOfSource(node->path);
       } else {
         workshop_.PlaceInput(*node);
-        const FoundInput& input = workshop_.inputs.found.at(node->id);
-        if (input.origin == FoundInput::kSupplied)
-          stamps_[node->id] = StampOfTree(input.prefix).Hex();
+        for (const fs::path& output : workshop_.inputs.found.at(node->id).outputs) {
+          stamps_[node->id] += StampOfTree(output).Hex();
+        }
       }
     }
     return result_;
@@ -80,9 +80,10 @@ class GraphBuilder {
 
   // Only now, so that a build which is up to date needs no download.
   void FetchFor(const Node& node) {
+    const Node* source = recipe_.graph.NodeAt(recipe_.Root().AttrText("src"));
     for (const Node* needed : recipe_.graph.Closure({node.id})) {
       if (needed->kind == Node::kFetch && fetched_.insert(needed->id).second)
-        fetcher_.Ensure(*needed);
+        fetcher_.Ensure(*needed, needed == source);
     }
   }
 

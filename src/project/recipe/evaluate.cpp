@@ -42,7 +42,7 @@ nlohmann::json DescribeCatalog(const Catalog& catalog, const Machine& machine) {
     for (const auto& [name, package] : packages) add(scope, name, package);
   }
   // "cudaPackages.NAME" adds a name to that set.
-  for (const auto& [name, path] : machine.supplied) {
+  for (const auto& [name, outputs] : machine.supplied) {
     const Strings parts = Split(name, '.');
     const std::string scope = parts.size() == 1 ? "packages" : parts[0];
     if (json.contains(scope) && !json[scope].contains(parts.back())) add(scope, parts.back(), {});

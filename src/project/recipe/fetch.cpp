@@ -19,8 +19,6 @@
 namespace kiln::project::recipe {
 namespace {
 
-constexpr const char* kOrGiveSource = "or pass a copy that you have with --source PATH";
-
 std::string AddressOf(const Fetch& fetch) {
   return http::Redact(fetch.urls.at(0)) + (fetch.rev.empty() ? "" : " at " + fetch.rev);
 }
@@ -88,7 +86,8 @@ void Fetcher::Clone(const Fetch& fetch, const fs::path& folder) const {
   RemoveGitData(folder);
 }
 
-void Fetcher::Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path& result) const {
+void Fetcher::Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path& result,
+                     const std::string& or_else) const {
   if (fetch.method == "git") return Clone(fetch, result);
   const fs::path file = scratch / "download";
   for (const std::string& url : fetch.urls) {
@@ -97,7 +96,7 @@ void Fetcher::Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path
       break;
     } catch (const Error& error) {
       if (&url == &fetch.urls.back()) {
-        throw Error(error.what(), fmt::format("check the network, {}", kOrGiveSource));
+        throw Error(error.what(), "check the network" + or_else);
       }
       log::Warn(error.what(), "trying the next address");
     }
@@ -110,8 +109,9 @@ void Fetcher::Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path
   fs::rename(fetch.strip_root ? top : scratch / "unpacked", result);
 }
 
-void Fetcher::Ensure(const Node& node) const {
+void Fetcher::Ensure(const Node& node, bool is_source) const {
   const Fetch& fetch = node.fetch;
+  const std::string or_else = is_source ? ", or pass a copy that you have with --source PATH" : "";
   if (fetch.urls.empty()) throw InputError(fmt::format("the source {} has no URL", node.name));
   if (!fetch.unsupported.empty()) {
     throw InputError(fmt::format("cannot fetch {}: {} is not supported", AddressOf(fetch),
@@ -126,14 +126,14 @@ void Fetcher::Ensure(const Node& node) const {
   RemoveTree(path);
   if (context_.options.offline) {
     throw Error(fmt::format("{} has not been downloaded, and --offline is set", AddressOf(fetch)),
-                fmt::format("build once without --offline, {}", kOrGiveSource));
+                "build once without --offline" + or_else);
   }
 
   log::Info("Fetching " + AddressOf(fetch));
   const TempDir scratch = context_.store.MakeScratch();
   const fs::path result = scratch / "result/out";
   MakeDirectories(result.parent_path());
-  Obtain(fetch, scratch.path(), result);
+  Obtain(fetch, scratch.path(), result, or_else);
   if (!fetch.post_fetch.empty()) post_fetch_(node, result.parent_path());
   const nix::Hash got = HashOfDownload(fetch, wanted.algorithm, result);
   if (got != wanted) {

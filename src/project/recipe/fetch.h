@@ -22,14 +22,16 @@ class Fetcher {
   Fetcher(const Context& context, const toolchain::Python& python, PostFetch post_fetch);
 
   fs::path PathOf(const Node& node) const;
-  // Makes sure that PathOf(node) is there and unchanged. Throws Error.
-  void Ensure(const Node& node) const;
+  // Makes sure that PathOf(node) is there and unchanged. Throws Error. `is_source` says that it is
+  // the recipe's `src`, which --source can replace.
+  void Ensure(const Node& node, bool is_source) const;
 
  private:
   void Download(const std::string& url, const fs::path& file) const;
   void DownloadFromIndex(const std::string& url, const fs::path& file) const;
   void Clone(const Fetch& fetch, const fs::path& folder) const;
-  void Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path& result) const;
+  void Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path& result,
+              const std::string& or_else) const;
 
   const Context& context_;
   const toolchain::Python& python_;

@@ -25,7 +25,7 @@ class InputFinder {
       const auto supplied = machine_.supplied.find(key);
       if (supplied == machine_.supplied.end()) continue;
       used_.insert(key);
-      return FoundInput{FoundInput::kSupplied, supplied->second};
+      return FoundInput{FoundInput::kSupplied, supplied->second[0], supplied->second};
     }
     if (scope == "toolchain") return FoundInput{FoundInput::kBuiltIn, "/usr"};
     const Package* package = catalog_.Find(scope, name);
@@ -52,7 +52,7 @@ class InputFinder {
   }
 
   void WarnOfUnusedInputs() const {
-    for (const auto& [name, path] : machine_.supplied) {
+    for (const auto& [name, outputs] : machine_.supplied) {
       if (!used_.contains(name)) log::Warn(fmt::format("the recipe does not use --input {}", name));
     }
   }

@@ -23,6 +23,8 @@ struct FoundInput {
 
   Origin origin = kBuiltIn;
   fs::path prefix;
+  // For a supplied one: `prefix`, then any other outputs of the recipe that built it.
+  std::vector<fs::path> outputs;
 };
 
 struct Missing {

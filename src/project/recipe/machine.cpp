@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "package/metadata.h"
+#include "project/recipe/outputs.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -25,8 +26,10 @@ Machine WithSuppliedInputs(const Context& context) {
       throw InputError(fmt::format("--input {}: '{}' does not exist", name, typed),
                        "give the folder that holds its include/, lib/ or bin/");
     }
-    machine.supplied[name] = path;
-    for (const fs::path& folder : PythonFoldersOf(path)) python_path.push_back(folder);
+    machine.supplied[name] = OutputsAround(path);
+    for (const fs::path& output : machine.supplied[name]) {
+      for (const fs::path& folder : PythonFoldersOf(output)) python_path.push_back(folder);
+    }
   }
   if (python_path.empty()) return machine;
   // Before Python is probed, so that a Torch given this way is the one that is built against.

@@ -22,7 +22,7 @@ struct Machine {
   Strings cuda_capabilities;
   Strings rocm_targets;
 
-  std::map<std::string, fs::path> supplied;          // By --input.
+  std::map<std::string, std::vector<fs::path>> supplied;  // By --input, as OutputsAround gives.
   Environment env;                                   // With supplied Python packages on PYTHONPATH.
   std::map<std::string, std::string> distributions;  // Versions, by normalised name.
 

@@ -62,6 +62,18 @@ Digest StampOfTree(const fs::path& root) {
   return hasher.Finish();
 }
 
+std::vector<fs::path> OutputsAround(const fs::path& path) {
+  const bool is_folder = ReadRecord(path).has_value();
+  const fs::path real = toolchain::Resolved(path);
+  if (!is_folder && !ReadRecord(real.parent_path())) return {path};
+  std::vector<fs::path> outputs = ListFolder(is_folder ? real : real.parent_path());
+  std::erase_if(outputs, [](const fs::path& entry) { return entry.filename() == kRecordName; });
+  const fs::path first = is_folder ? real / "out" : real;
+  std::stable_partition(outputs.begin(), outputs.end(),
+                        [&](const fs::path& output) { return output == first; });
+  return outputs.empty() ? std::vector{path} : outputs;
+}
+
 OutputFolder::OutputFolder(fs::path path, const fs::path& locks)
     : path_(std::move(path)),
       previous_(path_.parent_path() / fmt::format(".{}.previous", path_.filename().string())),

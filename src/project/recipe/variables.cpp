@@ -63,14 +63,8 @@ void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& link
   }
 }
 
-void AddInput(const UsedInput& input, const Workshop& workshop, InputSettings& settings) {
-  const fs::path prefix = workshop.Resolve(input.path);
-  FoundInput::Origin origin = FoundInput::kSupplied;
-  if (input.node != nullptr && input.node->kind == Node::kInput) {
-    origin = workshop.inputs.found.at(input.node->id).origin;
-    const Package* package = workshop.catalog.Find(input.node->scope, input.node->name);
-    if (input.direct && package != nullptr) AddOnce(settings.hooks, package->hook);
-  }
+void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const Workshop& workshop,
+              InputSettings& settings) {
   const auto& torch = workshop.machine.tools.python.torch;
   const bool in_torch = torch && toolchain::Resolved(prefix) == toolchain::Resolved(torch->root);
   if (origin == FoundInput::kBuiltIn || origin == FoundInput::kPython ||
@@ -85,6 +79,22 @@ void AddInput(const UsedInput& input, const Workshop& workshop, InputSettings& s
   const bool loaded_by_torch =
       settings.has_torch && origin != FoundInput::kSupplied && origin != FoundInput::kPrefix;
   AddPrefix(prefix, !loaded_by_torch, workshop.links(), settings);
+}
+
+void AddInput(const UsedInput& input, const Workshop& workshop, InputSettings& settings) {
+  if (input.node == nullptr || input.node->kind != Node::kInput) {
+    return AddPlace(workshop.Resolve(input.path), FoundInput::kSupplied, workshop, settings);
+  }
+  const Package* package = workshop.catalog.Find(input.node->scope, input.node->name);
+  if (input.direct && package != nullptr) AddOnce(settings.hooks, package->hook);
+  const FoundInput& found = workshop.inputs.found.at(input.node->id);
+  if (found.outputs.size() < 2) {
+    return AddPlace(workshop.Resolve(input.path), found.origin, workshop, settings);
+  }
+  // By their own paths, so that the result does not depend on the links in the store.
+  for (const fs::path& output : found.outputs) {
+    AddPlace(workshop.links().Plain(output), found.origin, workshop, settings);
+  }
 }
 
 bool IsShellName(std::string_view name) {

@@ -107,6 +107,7 @@ void Workshop::PlaceInput(const Node& node) {
   const FoundInput& input = inputs.found.at(node.id);
   if (input.origin == FoundInput::kCuda) return Place(node, CudaPrefix());
   if (input.origin == FoundInput::kRocm) return Place(node, Lookup(shims_.env(), "ROCM_PATH"));
+  if (input.outputs.size() > 1) return Place(node, links_.Make(MergePrefixes(input.outputs)));
   if (input.origin != FoundInput::kBuiltIn || node.scope != "toolchain") {
     return Place(node, input.prefix);
   }
@@ -141,6 +142,8 @@ std::vector<fs::path> Workshop::ReadableFor(const Node& node) const {
     const auto found = inputs.found.find(other->id);
     const bool visible = found != inputs.found.end() && found->second.origin == FoundInput::kSystem;
     if (other->id != node.id && !visible) paths.push_back(placed_.at(other->id).real);
+    if (found == inputs.found.end()) continue;
+    paths.insert(paths.end(), found->second.outputs.begin(), found->second.outputs.end());
   }
   std::erase_if(paths, [](const fs::path& path) { return !Present(path); });
   return paths;

@@ -25,11 +25,14 @@ pypaBuildPhase() {
 
 setuptoolsBuildPhase() {
   runHook preBuild
-  local flags=()
+  local flags=() config
   concatTo flags setupPyGlobalFlags
   if [[ -n ${setupPyBuildFlags[*]} ]]; then flags+=(build_ext); fi
   concatTo flags setupPyBuildFlags
-  python -c 'import runpy, setuptools, sys
+  # This wheel is only unpacked again, so compressing it would be wasted.
+  config=$(mktemp)
+  printf '[bdist_wheel]\ncompression = stored\n' > "$config"
+  DIST_EXTRA_CONFIG=${DIST_EXTRA_CONFIG:-$config} python -c 'import runpy, setuptools, sys
 sys.argv[0] = "setup.py"
 runpy.run_path("setup.py", run_name="__main__")' "${flags[@]}" bdist_wheel
   runHook postBuild
