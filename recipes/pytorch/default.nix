@@ -1,12 +1,15 @@
-# PyTorch 1.13.1 for the CPU, from a source whose submodules are empty. docs/recipes.md says how far
-# it has been run.
+# PyTorch 1.13.1 for the CPU, from a source whose submodules are empty. See docs/pytorch.md.
 {
   lib,
   buildPythonPackage,
   fetchFromGitHub,
   python,
+  runCommand,
+  stdenv,
+  torch, # This package, for its tests.
 
   cmake,
+  flatc,
   ninja,
   patchelf,
   protoc,
@@ -50,7 +53,7 @@ buildPythonPackage rec {
     hash = "";
   };
 
-  nativeBuildInputs = [ cmake ninja patchelf protoc pyyaml setuptools ];
+  nativeBuildInputs = [ cmake flatc ninja patchelf protoc pyyaml setuptools ];
   buildInputs = [ blas cpuinfo eigen flatbuffers fmt fp16 lapack libonnx libprotobuf pybind11 sleef ];
   dependencies = [ typing-extensions ];
 
@@ -66,8 +69,12 @@ buildPythonPackage rec {
       --replace-fail 'elseif(NOT TARGET XNNPACK AND' 'elseif(USE_XNNPACK AND'
     # Protobuf 3.21's sources need the word that this script removes from their headers.
     substituteInPlace cmake/ProtoBufPatch.cmake --replace-fail '"PROTOBUF_CONSTEXPR"' '"NO_SUCH_WORD"'
+    # fmt 9 writes to an iterator, not to a buffer.
+    substituteInPlace torch/csrc/Exceptions.cpp --replace-fail ' buf,' ' std::back_inserter(buf),'
     mkdir third_party/flatbuffers/include
     ln -s ${flatbuffers}/include/flatbuffers third_party/flatbuffers/include/
+    # A generated header suits only the FlatBuffers that made it.
+    (cd torch/csrc/jit/serialization && flatc --cpp --gen-mutable --scoped-enums mobile_bytecode.fbs)
     install -D -m644 $activityTypes third_party/kineto/libkineto/include/ActivityType.h
   ''
   + lib.optionalString (!vectorKernels) ''
@@ -125,6 +132,20 @@ buildPythonPackage rec {
 
   doCheck = false;
   pythonImportsCheck = [ "torch" "torch.nn" "torch.utils.cpp_extension" ];
+
+  passthru.tests = {
+    train = runCommand "torch-train" { nativeBuildInputs = [ torch ]; script = ./train.py; } ''
+      python $script | tee $out
+    '';
+    consumer = stdenv.mkDerivation {
+      name = "torch-consumer";
+      src = ./consumer;
+      nativeBuildInputs = [ cmake ninja ];
+      buildInputs = [ torch.dev ];
+      doInstallCheck = true;
+      installCheckPhase = "$out/bin/consumer";
+    };
+  };
 
   meta = {
     description = "PyTorch, for the CPU";
