@@ -45,6 +45,7 @@ def test_cmake_with_split_outputs(warm_kiln, tmp_path):
     assert "The check consumer passed" in first.stderr
     assert "CUPTI was not found; the input cudaPackages.cuda_cupti supplies it" in first.stderr
     assert "WITH_EXAMPELS was set, but the project never reads it" in first.stderr
+    assert "CMAKE_BUILD_PARALLEL_LEVEL was set" not in first.stderr
 
     (recipe / "src/README").write_text("The phases run again, but nothing is compiled.")
     again = build(warm_kiln, recipe, dist)
@@ -67,14 +68,17 @@ def test_split_outputs_are_the_input_of_the_next_build(warm_kiln, tmp_path, give
         test -f ${hello.dev}/include/greeter.h
         test -f ${hello.lib}/lib/libgreeter.so
         echo '#include <greeter.h>
-        int main(void) { return greet(); }' > main.c
-        $CC main.c -lgreeter -o $out
+        int run(void) { return greet(); }' > run.c
+        $CC -fPIC -c run.c
+        $CC -shared run.o -lgreeter -o librun.so
+        cp librun.so $out
       ''""")
     arguments = (tmp_path / "default.nix", tmp_path / "dist", "--input", f"hello={outputs / given}")
     build(warm_kiln, *arguments)
-    program = tmp_path / "dist/next/out"
-    assert output_of(program) == "Hello, world!\n"
-    assert str(outputs / "lib/lib") in output_of("readelf", "-d", program)
+    library = tmp_path / "dist/next/out"
+    call = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).run()"
+    assert output_of(sys.executable, "-c", call, library) == "Hello, world!\n"
+    assert str(outputs / "lib/lib") in output_of("readelf", "-d", library)
 
     assert "unchanged" in build(warm_kiln, *arguments).stderr
     (outputs / "lib/lib/libgreeter.so").touch()

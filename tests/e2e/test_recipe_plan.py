@@ -118,3 +118,5 @@ def test_the_pytorch_recipe_plans(warm_kiln):
     assert (plan["outputs"], plan["broken"]) == (["out", "dev", "lib"], [])
     assert plan["env"]["NIX_CFLAGS_COMPILE"].startswith("-O0")
     assert "FindAVX" in plan["phases"]["postPatch"]
+    checked = warm_kiln.json("plan", ROOT / "recipes/pytorch", *options, "--check", "tests")
+    assert "torch" not in checked["missing"] + checked["inputs"]

@@ -65,9 +65,9 @@ Digest StampOfTree(const fs::path& root) {
 std::vector<fs::path> OutputsAround(const fs::path& path) {
   const bool is_folder = ReadRecord(path).has_value();
   const fs::path real = toolchain::Resolved(path);
-  if (!is_folder && !ReadRecord(real.parent_path())) return {path};
+  if (!fs::is_directory(real) || (!is_folder && !ReadRecord(real.parent_path()))) return {path};
   std::vector<fs::path> outputs = ListFolder(is_folder ? real : real.parent_path());
-  std::erase_if(outputs, [](const fs::path& entry) { return entry.filename() == kRecordName; });
+  std::erase_if(outputs, [](const fs::path& entry) { return !fs::is_directory(entry); });
   const fs::path first = is_folder ? real / "out" : real;
   std::stable_partition(outputs.begin(), outputs.end(),
                         [&](const fs::path& output) { return output == first; });

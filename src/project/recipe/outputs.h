@@ -34,8 +34,8 @@ struct BuildRecord {
 // Of names, sizes and times: cheap, and enough to notice an edit. Leaves out Python's bytecode.
 Digest StampOfTree(const fs::path& root);
 
-// If `path` is an output of a finished build, or the folder that holds them: all its outputs, with
-// that one or `out` first. Otherwise just `path`.
+// If `path` is an output of a finished build, or the folder that holds them: the outputs that are
+// folders, with that one or `out` first. Otherwise just `path`.
 std::vector<fs::path> OutputsAround(const fs::path& path);
 
 // The folder that holds a derivation's outputs, FOLDER/out, FOLDER/dev and so on.

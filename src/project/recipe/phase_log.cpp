@@ -42,7 +42,8 @@ void CmakeReport::See(std::string_view line) {
   if (expecting == Expecting::kPackageName) return NotFound(text);
   if (expecting == Expecting::kUnusedVariables && line.starts_with("    ")) {
     expecting_ = expecting;
-    if (seen_.insert(std::string(text)).second) {
+    // That one is ours. It reaches CMake from scripts that hand on every CMAKE_ variable.
+    if (text != "CMAKE_BUILD_PARALLEL_LEVEL" && seen_.insert(std::string(text)).second) {
       findings_.push_back(fmt::format("{} was set, but the project never reads it", text));
     }
   } else if (text.starts_with("Manually-specified variables were not used")) {

@@ -13,7 +13,7 @@ stdenv.mkDerivation (finalAttrs: {
   '';
 
   nativeBuildInputs = [ cmake ninja removeReferencesTo ];
-  cmakeFlags = [ (lib.cmakeBool "WITH_EXAMPELS" true) ];
+  cmakeFlags = [ (lib.cmakeBool "WITH_EXAMPELS" true) "-DCMAKE_BUILD_PARALLEL_LEVEL=2" ];
   env.NIX_CFLAGS_COMPILE = ''-DSHARE="${placeholder "out"}/share"'';
 
   postInstall = ''
