@@ -7,7 +7,7 @@ namespace kiln::compile {
 namespace {
 
 // Raise it with any change to pruning or to the stages that alters results.
-constexpr std::string_view kRevision = "9";
+constexpr std::string_view kRevision = "10";
 
 class KeyWriter {
  public:

@@ -7,8 +7,10 @@
 #include <future>
 #include <numeric>
 
+#include "base/log.h"
 #include "compile/attempt.h"
 #include "compile/cuda_steps.h"
+#include "compile/embedded_fatbin.h"
 #include "compile/guards.h"
 #include "compile/host_compile.h"
 
@@ -38,6 +40,15 @@ class CudaBuild {
         host_(HostCommandOf(job, plan_, plan_.stages.back())),
         preprocesses_(plan_.stages.size()) {
     for (const Stage& stage : plan_.stages) seconds_.push_back(PredictSeconds(job, stage));
+    const auto stage = std::ranges::find(plan_.stages, Stage::kFatbinary, &Stage::tool);
+    if (stage == plan_.stages.end() || stage->outputs.size() != 1 ||
+        !stage->Feeds(plan_.stages.back())) {
+      return;
+    }
+    if (auto frame = PredictFatbinFrame(job, plan_, *stage)) {
+      late_fatbin_ = {static_cast<std::size_t>(stage - plan_.stages.begin()), stage->outputs[0],
+                      std::move(*frame)};
+    }
   }
 
   Pruning FirstPruning() const { return PruningFor(job_, host_.options); }
@@ -80,11 +91,24 @@ class CudaBuild {
  private:
   using Results = std::vector<std::shared_future<StageResult>>;
 
+  // A fat binary that the host compile does not wait for.
+  struct LateFatbin {
+    std::size_t stage;
+    std::string file;
+    std::string frame;
+  };
+
+  bool WaitsFor(const Stage& stage, std::size_t earlier) const {
+    const bool late =
+        late_fatbin_ && late_fatbin_->stage == earlier && stage.tool == Stage::kHostCompile;
+    return !late && plan_.stages[earlier].Feeds(stage);
+  }
+
   // The longest chain of stages that waits for this one.
   double SecondsAfter(std::size_t index) const {
     double longest = 0;
     for (std::size_t later = index + 1; later < plan_.stages.size(); ++later) {
-      if (!plan_.stages[index].Feeds(plan_.stages[later])) continue;
+      if (!WaitsFor(plan_.stages[later], index)) continue;
       longest = std::max(longest, seconds_[later] + SecondsAfter(later));
     }
     return longest;
@@ -98,7 +122,7 @@ class CudaBuild {
       // A stage that failed on pruned text has most likely met an error of the user's. The slow
       // stages after it wait to see.
       const bool awaited = other == suspect_ && stage.tool != Stage::kPreprocess;
-      if (!awaited && !plan_.stages[other].Feeds(stage)) continue;
+      if (!awaited && !WaitsFor(stage, other)) continue;
       const StageResult& result = earlier[other].get();
       if (result.status != 0 || result.skipped) return {.skipped = true};
       for (const std::string& name : stage.inputs) {
@@ -108,7 +132,7 @@ class CudaBuild {
     }
     StageResult result = stage.tool == Stage::kPreprocess ? RunPreprocess(index, pruning, earlier)
                          : stage.tool == Stage::kHostCompile
-                             ? RunHostCompile(inputs, pruning, pruned)
+                             ? MakeObject(inputs, pruning, pruned, earlier)
                              : RunTool(index, inputs, pruned);
     result.pruned = result.pruned || pruned;
     return result;
@@ -156,6 +180,28 @@ class CudaBuild {
       result.files[name] = ran.outputs.at(LocalName(stage, name));
     }
     return result;
+  }
+
+  StageResult MakeObject(engine::Files inputs, Pruning pruning, bool pruned,
+                         const Results& earlier) {
+    if (!late_fatbin_) return RunHostCompile(inputs, pruning, pruned);
+    inputs[late_fatbin_->file] = engine::Content::Of(late_fatbin_->frame);
+    StageResult result = RunHostCompile(inputs, pruning, pruned);
+    const StageResult& gpu_code = earlier[late_fatbin_->stage].get();
+    if (gpu_code.status != 0 || gpu_code.skipped) return {.skipped = true};
+    if (result.status != 0) return result;
+
+    const engine::Content& whole = gpu_code.files.at(late_fatbin_->file);
+    const auto fatbin = SplitEmbeddedFatbin(*whole.bytes);
+    if (fatbin && fatbin->frame == late_fatbin_->frame) {
+      if (auto object = InsertFatbin(*result.files.at(kObjectName).bytes, *fatbin)) {
+        result.files[kObjectName] = engine::Content::Of(std::move(*object));
+        return result;
+      }
+    }
+    log::Detail(job_.subject + ": compiling the host code again, with its fat binary");
+    inputs[late_fatbin_->file] = whole;
+    return RunHostCompile(inputs, pruning, pruned);
   }
 
   // The host compiler reads toolkit headers besides its generated inputs, so it too is split into
@@ -215,7 +261,8 @@ class CudaBuild {
   const HostCommand host_;
   std::vector<double> seconds_;                            // Predicted, by stage.
   std::vector<std::unique_ptr<Preprocess>> preprocesses_;  // Shared by all attempts.
-  std::optional<std::size_t> suspect_;                     // The stage that failed last.
+  std::optional<LateFatbin> late_fatbin_;
+  std::optional<std::size_t> suspect_;  // The stage that failed last.
 };
 
 }  // namespace

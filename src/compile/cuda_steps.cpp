@@ -1,5 +1,8 @@
 #include "compile/cuda_steps.h"
 
+#include <algorithm>
+
+#include "compile/embedded_fatbin.h"
 #include "compile/unsupported.h"
 
 namespace kiln::compile {
@@ -89,6 +92,19 @@ engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
       cost.seconds_per_megabyte * 1e-6 * static_cast<double>(step.work.input_bytes);
   step.work.guessed_memory_bytes = (64 << 20) + cost.memory_per_byte * step.work.input_bytes;
   return step;
+}
+
+std::optional<std::string> PredictFatbinFrame(Job& job, const NvccPlan& plan, const Stage& stage) {
+  Strings argv = {ProgramOf(plan, stage), "--embedded-fatbin=/proc/self/fd/1"};
+  std::ranges::copy_if(stage.argv, std::back_inserter(argv), [](const std::string& word) {
+    return word == "-64" || word == "--device-c";
+  });
+  try {
+    const auto empty = SplitEmbeddedFatbin(job.services.tools.Ask(argv, job.request));
+    return empty ? std::optional(empty->frame) : std::nullopt;
+  } catch (const Unsupported&) {
+    return std::nullopt;
+  }
 }
 
 std::string LocalName(const Stage& stage, const std::string& name) {

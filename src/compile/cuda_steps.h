@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "compile/job.h"
@@ -20,6 +21,10 @@ HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage);
 // The closed step for cudafe++, cicc, ptxas or fatbinary.
 engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
                       const engine::Files& inputs, bool pruned);
+
+// What the fatbinary `stage` will write around its data: see embedded_fatbin.h. Returns nothing if
+// this fatbinary does not tell.
+std::optional<std::string> PredictFatbinFrame(Job& job, const NvccPlan& plan, const Stage& stage);
 
 // What a stage calls one of the plan's files. nvcc's names depend on how many architectures there
 // are, which must not keep the steps of one from being reused.

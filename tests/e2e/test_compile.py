@@ -170,6 +170,40 @@ def test_a_host_only_edit_changes_the_object_and_repeats_no_ptxas(folder):
     assert ran.count("ptxas") == 1
 
 
+def test_a_kernel_edit_changes_the_gpu_code_and_repeats_no_host_compile(folder):
+    project = folder({})
+    command = ["nvcc", SM90, "-c", "k.cu"]
+    for value, host_compiles in ((1, 1), (2, 0)):
+        # Over a megabyte, should fatbinary write large ones differently.
+        source = "__device__ int table[400000] = {7};\n"
+        source += f"__global__ void add(int* out) {{ *out = table[*out] + {value}; }}\n"
+        write_files(project.path, {"k.cu": source})
+        assert project.run(*command)["ran"].count("compile") == host_compiles
+        subprocess.run([*command, "-o", "plain.o"], cwd=project.path, check=True)
+        assert project.section(".nv_fatbin", "k.o") == project.section(".nv_fatbin", "plain.o")
+
+
+@pytest.mark.parametrize(
+    ("flags", "extra"),
+    [
+        ([], ""),
+        (["-Xcompiler=-flto,-ffat-lto-objects"], ""),
+        ([], 'asm(".section .nv_fatbin, \\"a\\"\\n.quad 1\\n.text");'),
+    ],
+    ids=["plain", "host-lto", "shared-section"],
+)
+def test_a_linked_library_holds_the_gpu_code_that_nvcc_gives(folder, flags, extra):
+    kernel = "__global__ void one(int* out) { *out = 1; }"
+    project = folder({"k.cu": f"{kernel}\n#ifndef __CUDA_ARCH__\n{extra}\n#endif\n"})
+    command = ["nvcc", SM90, "-Xcompiler=-fPIC", *flags, "-c", "k.cu"]
+    assert project.run(*command)["fallback"] == 0
+    subprocess.run([*command, "-o", "plain.o"], cwd=project.path, check=True)
+    for name in ("k", "plain"):
+        link = ["g++", "-shared", "-flto", f"{name}.o", "-o", f"{name}.so"]
+        subprocess.run(link, cwd=project.path, check=True)
+    assert project.section(".nv_fatbin", "k.so") == project.section(".nv_fatbin", "plain.so")
+
+
 def test_two_cold_builds_in_different_places_give_the_same_bytes(kiln, warm_kiln, tmp_path):
     internal = "namespace { __global__ void k() {} struct R { R() { k<<<1, 1>>>(); } } r; }\n"
     objects = []
