@@ -35,7 +35,8 @@ add_custom_command(
 
 # From the bottom up. A layer may include only those before it; tests/layout_test.cpp holds the
 # code to that.
-set(layers base binary store engine toolchain prune compile package audit nix project cli)
+set(layers base binary store engine toolchain prune kernels compile shim package audit nix source
+           project cli)
 
 # With CMAKE_UNITY_BUILD each folder is one translation unit, so its file-local names must differ.
 function(kiln_group_by_folder target)

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
-#include "compile/invocation.h"
-#include "compile/unsupported.h"
+#include "compile/command/invocation.h"
+#include "compile/command/unsupported.h"
 #include "fuzz.h"
 
 void Fuzz(std::string_view input) {

@@ -1,9 +1,9 @@
-#include "compile/nvcc_plan.h"
+#include "compile/command/nvcc_plan.h"
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "compile/unsupported.h"
+#include "compile/command/unsupported.h"
 #include "fuzz.h"
 
 void Fuzz(std::string_view input) {

@@ -8,7 +8,7 @@
 
 #include "audit/abi.h"
 #include "audit/distributions.h"
-#include "audit/rules.h"
+#include "audit/rules/rules.h"
 #include "base/parallel.h"
 
 namespace kiln::audit {

@@ -1,4 +1,4 @@
-#include "audit/doctor.h"
+#include "audit/doctor/doctor.h"
 
 #include <fmt/core.h>
 

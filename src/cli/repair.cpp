@@ -1,4 +1,4 @@
-#include "audit/repair.h"
+#include "audit/repair/repair.h"
 
 #include <fmt/core.h>
 

@@ -10,14 +10,14 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "compile/command_key.h"
-#include "compile/cuda_compile.h"
+#include "compile/cache/command_key.h"
+#include "compile/cache/receipt.h"
+#include "compile/command/unsupported.h"
+#include "compile/drivers/hip.h"
+#include "compile/drivers/host.h"
+#include "compile/drivers/link.h"
+#include "compile/drivers/nvcc.h"
 #include "compile/gate.h"
-#include "compile/hip_compile.h"
-#include "compile/host_compile.h"
-#include "compile/link.h"
-#include "compile/receipt.h"
-#include "compile/unsupported.h"
 
 namespace kiln::compile {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "compile/unsupported.h"
+#include "compile/command/unsupported.h"
 
 namespace kiln::compile {
 

@@ -5,12 +5,12 @@
 #include <optional>
 #include <string>
 
+#include "compile/cache/manifest.h"
+#include "compile/cache/reads.h"
+#include "compile/cache/tools.h"
+#include "compile/command/invocation.h"
 #include "compile/compiler.h"
-#include "compile/invocation.h"
-#include "compile/manifest.h"
-#include "compile/preprocessed.h"
-#include "compile/reads.h"
-#include "compile/tools.h"
+#include "compile/text/preprocessed.h"
 #include "engine/engine.h"
 
 namespace kiln::compile {

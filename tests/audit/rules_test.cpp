@@ -4,7 +4,7 @@
 #include "audit/abi.h"
 #include "audit/gpu_code.h"
 #include "audit/libraries.h"
-#include "audit/rules.h"
+#include "audit/rules/rules.h"
 
 namespace kiln::audit {
 namespace {

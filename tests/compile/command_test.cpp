@@ -2,12 +2,12 @@
 
 #include <random>
 
+#include "compile/command/invocation.h"
+#include "compile/command/nvcc_plan.h"
+#include "compile/command/unsupported.h"
 #include "compile/compiler.h"
-#include "compile/cuda_compile.h"
-#include "compile/invocation.h"
-#include "compile/nvcc_plan.h"
-#include "compile/preprocessed.h"
-#include "compile/unsupported.h"
+#include "compile/drivers/nvcc.h"
+#include "compile/text/preprocessed.h"
 
 namespace kiln::compile {
 namespace {

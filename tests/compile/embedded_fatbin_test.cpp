@@ -1,4 +1,4 @@
-#include "compile/embedded_fatbin.h"
+#include "compile/drivers/embedded_fatbin.h"
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

@@ -5,8 +5,6 @@
 #include "audit/check.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "compile/shim/layout.h"
-#include "compile/shim/server.h"
 #include "package/variant.h"
 #include "project/python/built_wheel.h"
 #include "project/python/conventions.h"
@@ -17,11 +15,13 @@
 #include "project/python/python.h"
 #include "project/python/script_sandbox.h"
 #include "project/python/source.h"
+#include "shim/layout.h"
+#include "shim/server.h"
 
 namespace kiln::project::python {
 namespace {
 
-namespace shim = compile::shim;
+namespace shim = shim;
 
 constexpr std::size_t kShownLogLines = 60;
 

@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/process.h"
-#include "compile/shim/server.h"
 #include "project/python/conventions.h"
+#include "shim/server.h"
 
 namespace kiln::project::python {
 namespace {
 
-namespace shim = compile::shim;
+namespace shim = shim;
 
 // Unlike a build, a command keeps its own choices wherever they work.
 void UseToolchain(const toolchain::Toolchain& tools, const toolchain::Selection& selection,

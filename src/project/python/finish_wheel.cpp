@@ -43,7 +43,7 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
   wheel.AddMetadataFile("torchkiln.json", record.dump(2) + "\n");
 }
 
-Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report) {
+Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
   if (!tools.cuda) return {};
   toolchain::CudaArchs archs = tools.cuda_archs;
   for (const toolchain::CudaArchs& built : report.targets) {
@@ -52,7 +52,7 @@ Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const compile::shi
   return toolchain::ArchTexts(archs);
 }
 
-Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report) {
+Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
   if (tools.rocm) return tools.rocm_archs;
   toolchain::CudaArchs archs;
   for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compile/shim/server.h"
 #include "package/wheel.h"
+#include "shim/server.h"
 #include "toolchain/toolchain.h"
 
 namespace kiln::project::python {
@@ -20,7 +20,7 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
                      const Strings& gpu_archs);
 
 // A build chooses its own targets unless the user did, and keeps those that a source requires.
-Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report);
-Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const compile::shim::Report& report);
+Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report);
+Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report);
 
 }  // namespace kiln::project::python

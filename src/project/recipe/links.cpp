@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "compile/shim/layout.h"
+#include "shim/layout.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -82,10 +82,10 @@ fs::path LinkFolders::Make(const Links& links) const {
 }
 
 fs::path LinkFolders::Plain(const fs::path& path) const {
-  if (compile::shim::IsPlainPath(path)) return path;
+  if (shim::IsPlainPath(path)) return path;
   std::string name = path.filename();
   std::ranges::replace_if(
-      name, [](char c) { return !compile::shim::IsPlainPath(std::string(1, c)); }, '_');
+      name, [](char c) { return !shim::IsPlainPath(std::string(1, c)); }, '_');
   return Make({{name, path}}) / name;
 }
 

@@ -7,7 +7,6 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "compile/shim/nix_flags.h"
 #include "package/archive.h"
 #include "project/python/conventions.h"
 #include "project/python/script.h"
@@ -16,6 +15,7 @@
 #include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/variables.h"
+#include "shim/nix_flags.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -29,7 +29,7 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
 }
 
 [[noreturn]] void ThrowPhaseFailure(const Workshop& workshop, const Node& node,
-                                    const PhaseLog& output, const compile::shim::Report& report,
+                                    const PhaseLog& output, const shim::Report& report,
                                     int status) {
   const std::string tail = output.Tail();
   const std::string_view said = Trim(report.failure);
@@ -143,12 +143,12 @@ void PhaseRun::WriteScripts(const Environment& own) const {
             WriteVariables(node_, workshop_, workshop_.links().Plain(outputs_), own));
 }
 
-compile::shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpus) const {
+shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpus) const {
   const toolchain::Toolchain& tools = workshop_.machine.tools;
-  compile::shim::ServerOptions options{.env = workshop_.env,
-                                       .roots = {{"work", work_}},
-                                       .confinement = workshop_.confinement,
-                                       .archs_origin = tools.archs_origin};
+  shim::ServerOptions options{.env = workshop_.env,
+                              .roots = {{"work", work_}},
+                              .confinement = workshop_.confinement,
+                              .archs_origin = tools.archs_origin};
   if (!source.empty()) options.roots.push_back({"source", source});
   // A recipe that narrows the list knows what its package cannot be built for.
   const ArchReview archs = ArchReview::Of(node_, workshop_.machine);
@@ -162,7 +162,7 @@ compile::shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool 
   env["TORCHKILN_PROGRAM"] = fs::read_symlink("/proc/self/exe");
   env["NIX_BUILD_CORES"] = std::to_string(workshop_.context.engine.jobs());
   env["NIX_BUILD_TOP"] = work_ / "build";
-  env[compile::shim::kNixFlagsSwitch] = "1";
+  env[shim::kNixFlagsSwitch] = "1";
   if (options.confinement) {
     options.confinement->writable = {work_, outputs_};
     options.confinement->temporary = env.at("TMPDIR");
@@ -186,7 +186,7 @@ void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
 
   const Context& context = workshop_.context;
   PhaseLog output(node_.name, CmakeReport(workshop_.catalog, workshop_.machine.cuda_version[0]));
-  compile::shim::Server server(context.engine, context.compiler, ShimOptions(source, wants_gpus));
+  shim::Server server(context.engine, context.compiler, ShimOptions(source, wants_gpus));
   const ProcessResult result = RunProcess(
       server.Prepare({.argv = {"bash", own_ / "setup.sh"},
                       .cwd = work_ / "build",

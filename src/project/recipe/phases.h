@@ -3,9 +3,9 @@
 #include <string>
 
 #include "base/file_lock.h"
-#include "compile/shim/server.h"
 #include "project/python/source_tree.h"
 #include "project/recipe/workshop.h"
+#include "shim/server.h"
 
 namespace kiln::project::recipe {
 
@@ -30,14 +30,14 @@ class PhaseRun {
   void Run(bool wants_wheel, bool wants_gpus);
 
   const fs::path& work() const { return work_; }
-  const compile::shim::Report& report() const { return report_; }
+  const shim::Report& report() const { return report_; }
   const Strings& findings() const { return findings_; }
   fs::path Wheel() const;  // Empty if it made none.
 
  private:
   fs::path UnpackSource() const;
   void WriteScripts(const Environment& own) const;
-  compile::shim::ServerOptions ShimOptions(const fs::path& source, bool wants_gpus) const;
+  shim::ServerOptions ShimOptions(const fs::path& source, bool wants_gpus) const;
 
   const Workshop& workshop_;
   const Node& node_;
@@ -46,7 +46,7 @@ class PhaseRun {
   FileLock lock_;
   fs::path work_;  // The scripts' to write in.
   fs::path own_;   // Ours, which they may read.
-  compile::shim::Report report_;
+  shim::Report report_;
   Strings findings_;
 };
 

@@ -68,7 +68,7 @@ Workshop::Workshop(const Context& context, const Machine& machine, const Catalog
       links_(folder_ / "links") {
   MakeDirectories(links_.root());
   for (const fs::path& file : recipe.graph.files) {
-    if (!compile::shim::IsPlainPath(file)) spellings_[file] = links_.Plain(file);
+    if (!shim::IsPlainPath(file)) spellings_[file] = links_.Plain(file);
   }
 }
 

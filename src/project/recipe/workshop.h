@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "compile/shim/layout.h"
 #include "engine/sandbox.h"
 #include "project/recipe/inputs.h"
 #include "project/recipe/links.h"
+#include "shim/layout.h"
 
 namespace kiln::project::recipe {
 
@@ -48,7 +48,7 @@ class Workshop {
   fs::path ToolchainPrefix(const std::string& name) const;
   fs::path CudaPrefix() const;
 
-  compile::shim::Layout shims_;
+  shim::Layout shims_;
   fs::path folder_;
   LinkFolders links_;
   std::map<std::string, Placed> placed_;

@@ -2,11 +2,11 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "compile/shim/nix_flags.h"
 #include "project/recipe/links.h"
 #include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/tools/tools.h"
+#include "shim/nix_flags.h"
 
 namespace kiln::project::recipe {
 namespace {
@@ -85,11 +85,11 @@ TEST(RecipeOutputs, AFolderThatIsNotOursIsLeftAlone) {
 }
 
 TEST(RecipeFlags, ReachCompilesAndLinksButNotQuestions) {
-  using compile::shim::WithNixFlags;
+  using shim::WithNixFlags;
   Environment env = {{"NIX_CFLAGS_COMPILE", "-isystem /a -isystem /b -DX -Wno-error"},
                      {"NIX_LDFLAGS", "-rpath /l -L/l"}};
   EXPECT_EQ(ShellJoin(WithNixFlags({"/cc", "-c", "x.c"}, env)), "/cc -c x.c");
-  env[compile::shim::kNixFlagsSwitch] = "1";
+  env[shim::kNixFlagsSwitch] = "1";
   EXPECT_EQ(ShellJoin(WithNixFlags({"/cc", "--version"}, env)), "/cc --version");
   EXPECT_EQ(ShellJoin(WithNixFlags({"/nvcc", "-I/a", "-c", "x.cu"}, env)),
             "/nvcc -I/a -c x.cu -isystem /b -DX -Xcompiler -Wno-error");

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "audit/loader.h"
+#include "audit/repair/patchelf.h"
+#include "audit/repair/repair.h"
+
+namespace kiln::audit {
+
+// How a subject's native files must change. Names are those in the subject.
+struct RepairPlan {
+  struct Rewrite {
+    const NativeFile* source = nullptr;  // A member, or a library that `loader` opened.
+    ElfEdit edit;
+  };
+
+  std::map<std::string, Rewrite> rewrites;
+  std::set<std::string> removals;
+  Strings changes;  // The same in words.
+};
+
+RepairPlan PlanRepair(const Subject& subject, Loader& loader, const RepairOptions& options);
+
+}  // namespace kiln::audit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compile/command/nvcc_plan.h"
+#include "compile/job.h"
+
+// What each stage of nvcc's plan is as a step of the engine.
+namespace kiln::compile {
+
+// A stage that runs the host compiler.
+struct HostCommand {
+  const HostTool& tool;
+  Arguments options;
+  std::string language;
+};
+
+HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage);
+
+// The closed step for cudafe++, cicc, ptxas or fatbinary.
+engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
+                      const engine::Files& inputs, bool pruned);
+
+// What the fatbinary `stage` will write around its data: see embedded_fatbin.h. Returns nothing if
+// this fatbinary does not tell.
+std::optional<std::string> PredictFatbinFrame(Job& job, const NvccPlan& plan, const Stage& stage);
+
+// What a stage calls one of the plan's files. nvcc's names depend on how many architectures there
+// are, which must not keep the steps of one from being reused.
+std::string LocalName(const Stage& stage, const std::string& name);
+
+std::string KindOf(const Stage& stage);
+double PredictSeconds(Job& job, const Stage& stage);
+
+}  // namespace kiln::compile

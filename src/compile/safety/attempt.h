@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <set>
+#include <string>
+
+#include "compile/text/preprocess.h"
+
+namespace kiln::compile {
+
+// One source taken through all its stages, pruned or not.
+struct Attempt {
+  int status = 0;
+  std::string diagnostics;
+  std::string object;
+  std::string failed_stage;
+  bool pruned = false;
+  std::set<std::string> dropped_bodies;
+  std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
+};
+
+// Nothing under --no-prune, and under options that put unused declarations into the object or keep
+// the guards from reading it.
+Pruning PruningFor(const Job& job, const Arguments& options);
+
+// Turns the first attempt into a result. If it was pruned and then failed a stage or a guard, the
+// source is pruned more cautiously, and failing that not at all. Under --verify it is also built
+// unpruned in any case, and the two are compared.
+Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& redo);
+
+}  // namespace kiln::compile

@@ -1,0 +1,106 @@
+#include "compile/safety/guards.h"
+
+#include <cctype>
+
+#include "base/text.h"
+#include "binary/demangle.h"
+#include "binary/elf.h"
+#include "prune/prune.h"
+
+namespace kiln::compile {
+namespace {
+
+constexpr auto kNone = std::string_view::npos;
+constexpr std::string_view kTrap = "__kiln_missing_kernel";
+
+Strings UndefinedSymbols(std::string_view object) {
+  Strings names;
+  for (const binary::Symbol& symbol : binary::ElfFile(object, "an object").Symbols()) {
+    if (!symbol.defined && !symbol.name.empty()) names.emplace_back(symbol.name);
+  }
+  return names;
+}
+
+// "a::b::f" gives "b::f", and "f" gives "::f", as the pruner names functions.
+std::string ScopeAndName(const std::string& qualified) {
+  std::string name = "::" + ReplaceAll(qualified, "::__cxx11", "");
+  std::size_t last = name.rfind("::");
+  const std::size_t keyword = name.find("::operator");
+  const char next = keyword == kNone ? 'x' : name[keyword + 10];
+  if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') {
+    last = keyword;
+    if (next != ' ') name.insert(keyword + 10, " ");
+  }
+  return last == 0 ? name : name.substr(name.rfind("::", last - 1) + 2);
+}
+
+// The NAME in each __cudaRegisterEntry(handle, (function), NAME, (bound)).
+Strings RegisteredKernels(std::string_view stub) {
+  constexpr std::string_view kCall = "__cudaRegisterEntry(";
+  Strings names;
+  for (std::size_t at = 0; (at = stub.find(kCall, at)) != kNone;) {
+    at += kCall.size();
+    for (int depth = 0, commas = 0; at < stub.size() && commas < 2; ++at) {
+      depth += (stub[at] == '(') - (stub[at] == ')');
+      commas += stub[at] == ',' && depth == 0;
+    }
+    names.emplace_back(Trim(stub.substr(at, stub.find(',', at) - at)));
+  }
+  return names;
+}
+
+std::set<std::string_view> Entries(std::string_view ptx) {
+  constexpr std::string_view kEntry = ".entry ";
+  std::set<std::string_view> names;
+  for (std::size_t at = 0; (at = ptx.find(kEntry, at)) != kNone;) {
+    at += kEntry.size();
+    names.insert(ptx.substr(at, ptx.find_first_of("( \n", at) - at));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
+                            const SymbolTest& target_defines) {
+  for (const std::string& symbol : UndefinedSymbols(object)) {
+    const std::string demangled = binary::Demangle(symbol);
+    if (Contains(symbol, prune::kDroppedBodyTrap) ||
+        (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled))) &&
+         !target_defines(symbol))) {
+      return "it needs the body of " + demangled;
+    }
+  }
+  return "";
+}
+
+std::optional<std::string> TrapMissingKernels(std::string_view host_source) {
+  constexpr std::string_view kStandIn = "{ ::cudaLaunchKernel(0, 0, 0, 0, 0, 0);}";
+  if (!Contains(host_source, kStandIn)) {
+    const bool has_definition = Contains(host_source, "{__wrapper__device_stub_");
+    return has_definition ? std::nullopt : std::optional(std::string(host_source));
+  }
+  const std::string call = std::string(kTrap) + "();";
+  return ReplaceAll(host_source, kStandIn, "{ extern void " + call + " " + call + " }");
+}
+
+std::string FindMissingKernel(std::string_view object, std::string_view stub,
+                              const std::vector<std::string_view>& ptx) {
+  for (const std::string& symbol : UndefinedSymbols(object)) {
+    if (Contains(symbol, kTrap) || Contains(symbol, "__device_stub__")) {
+      return "its host code launches a kernel that the GPU code lacks";
+    }
+  }
+  const Strings kernels = RegisteredKernels(stub);
+  for (const std::string_view code : ptx) {
+    if (Contains(code, prune::kDroppedBodyTrap))
+      return "its GPU code calls a function whose body was dropped";
+    const std::set<std::string_view> entries = Entries(code);
+    for (const std::string& kernel : kernels) {
+      if (!entries.contains(kernel)) return "an architecture lacks " + binary::Demangle(kernel);
+    }
+  }
+  return "";
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,241 @@
+#include "shim/layout.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/embedded.h"
+#include "base/error.h"
+#include "base/hash.h"
+
+namespace kiln::shim {
+namespace {
+
+constexpr std::string_view kShimFolder = "shims-1";
+
+bool CanHoldScripts(const fs::path& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  struct statvfs volume {};
+  return access(folder.c_str(), W_OK) == 0 && statvfs(folder.c_str(), &volume) == 0 &&
+         (volume.f_flag & ST_NOEXEC) == 0 &&
+         (volume.f_blocks == 0 || volume.f_bavail * volume.f_frsize > (4 << 20));
+}
+
+fs::path ChooseShimFolder(const fs::path& store_root) {
+  fs::path folder = store_root / kShimFolder;
+  if (IsPlainPath(folder) && CanHoldScripts(folder)) return folder;
+  const fs::path own = PlainTemporaryFolder() / fmt::format("torchkiln-user-{}", geteuid());
+  mkdir(own.c_str(), 0700);
+  struct stat status {};
+  const bool is_ours = lstat(own.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                       status.st_uid == geteuid() && (status.st_mode & 022) == 0;
+  if (is_ours && CanHoldScripts(own / kShimFolder)) return own / kShimFolder;
+  throw Error(
+      fmt::format("cannot keep the compiler shims in {} or {}", folder.string(), own.string()),
+      "set TORCHKILN_CACHE to a folder of yours that allows programs, with no space in its path");
+}
+
+std::string HashedName(std::string_view kind, const Hasher& hasher) {
+  return fmt::format("{}-{}", kind, hasher.Finish().Hex().substr(0, 12));
+}
+
+void WriteIfDifferent(const fs::path& path, std::string_view bytes, bool executable) {
+  if (TryReadFile(path) != bytes) WriteFileAtomically(path, bytes, executable);
+}
+
+void PrependTo(Environment& env, const std::string& name, const fs::path& folder) {
+  const std::string rest = Lookup(env, name);
+  env[name] = rest.empty() ? folder.string() : folder.string() + ":" + rest;
+}
+
+bool IsLauncher(const fs::path& program) {
+  const fs::path name = program.filename();
+  return name == "ccache" || name == "sccache" || name == "distcc" || name == "icecc";
+}
+
+// Passes over the links by which other compiler caches stand in for a compiler.
+bool IsRealCompiler(const fs::path& path) {
+  std::error_code error;
+  const fs::path target = fs::canonical(path, error);
+  return !error && !IsLauncher(target) && fs::is_regular_file(target, error) &&
+         access(path.c_str(), X_OK) == 0;
+}
+
+std::map<std::string, fs::path> CompilersOn(const std::string& search_path) {
+  std::map<std::string, fs::path> compilers;
+  for (const std::string& folder : SplitAny(search_path, ":")) {
+    if (!folder.starts_with('/')) continue;
+    for (const fs::path& path : ListFolder(folder)) {
+      const std::string name = path.filename();
+      if (IsHostCompilerName(name) && !compilers.contains(name) && IsRealCompiler(path)) {
+        compilers[name] = path;
+      }
+    }
+  }
+  return compilers;
+}
+
+// Where a toolkit lives in /usr or an environment, the view must not put the rest of that bin/
+// at the front of PATH.
+bool BelongsInView(const std::string& name, bool shared_folder) {
+  const Strings tools = {"nv", "cuda", "cuobj", "ptxas", "fatbinary", "bin2c", "crt", "hip", "roc"};
+  if (IsHostCompilerName(name)) return false;
+  return !shared_folder ||
+         std::ranges::any_of(tools, [&](const auto& tool) { return name.starts_with(tool); });
+}
+
+}  // namespace
+
+Layout::Layout(const fs::path& store_root, const Environment& env)
+    : folder_(ChooseShimFolder(store_root)), env_(env) {
+  env_["PATH"] = PathWithoutShims(env.contains("PATH") ? Lookup(env, "PATH") : "/usr/bin:/bin");
+  const Environment plain = env_;
+  AddToolkit({"CUDA_HOME", "CUDA_PATH"}, "nvcc");
+  AddToolkit({"ROCM_PATH", "ROCM_HOME"}, "hipcc");
+  PrependTo(env_, "PATH", AddCompilers(CompilersOn(Lookup(plain, "PATH"))));
+  for (const char* variable : {"CC", "CXX", "CUDAHOSTCXX", "CUDACXX", "PYTORCH_NVCC"}) {
+    AddNamedCompiler(variable, plain);
+  }
+  AddPythonHooks();
+}
+
+void Layout::AddShim(const fs::path& shim, const fs::path& compiler) {
+  WriteIfDifferent(shim,
+                   fmt::format("#!/bin/sh\n"
+                               "[ -x \"${0}\" ] && exec \"${0}\" --as-compiler {1} \"$@\"\n"
+                               "exec {1} \"$@\"\n",
+                               kProgramVariable, ShellQuote(compiler.string())),
+                   true);
+  compilers_[shim] = compiler;
+}
+
+fs::path Layout::AddCompilers(const std::map<std::string, fs::path>& compilers) {
+  Hasher hasher;
+  for (const auto& [name, compiler] : compilers) hasher.Add(name).Add(compiler.string());
+  fs::path bin = folder_ / HashedName("bin", hasher);
+  for (const auto& [name, compiler] : compilers) AddShim(bin / name, compiler);
+  return bin;
+}
+
+// The value is a path, or a command such as "ccache g++ -m64".
+void Layout::AddNamedCompiler(const char* variable, const Environment& plain) {
+  const std::string value = Lookup(plain, variable);
+  Strings words = FindProgram(value, plain) ? Strings{value} : SplitAny(value);
+  if (words.size() > 1 && IsLauncher(words[0])) words.erase(words.begin());
+  if (words.empty()) return;
+  const std::optional<fs::path> compiler = FindProgram(words[0], plain);
+  if (!compiler || compilers_.contains(*compiler)) return;
+  const std::string name = compiler->filename();
+  const std::optional<fs::path> on_path = FindProgram(name, env_);
+  const bool has_shim = on_path && compilers_.contains(*on_path) &&
+                        (compilers_.at(*on_path) == *compiler || !IsRealCompiler(*compiler));
+  if (has_shim) {
+    words[0] = *on_path;
+  } else if (IsHostCompilerName(name) || name == "nvcc") {
+    words[0] = AddCompilers({{name, *compiler}}) / name;
+  } else {
+    return;
+  }
+  env_[variable] = Join(words, " ");
+}
+
+void Layout::AddToolkit(const Strings& variables, const std::string& driver) {
+  const std::string home = Lookup(env_, variables[0]);
+  std::error_code error;
+  if (home.empty() || !fs::exists(fs::path(home) / "bin" / driver, error)) return;
+  fs::path root = Absolute(home);
+  // Under another torchkiln, the variable already names a view.
+  if (root.parent_path().filename() == kShimFolder) root = fs::read_symlink(root / ".toolkit");
+  const fs::path view = folder_ / HashedName("toolkit", Hasher().Add(root.string()).Add(driver));
+  AddShim(view / "bin" / driver, root / "bin" / driver);
+  // A link that is there already is right, since the folder is named after its target.
+  fs::create_symlink(root, view / ".toolkit", error);
+  for (const fs::path& entry : ListFolder(root)) {
+    fs::create_symlink(entry, view / entry.filename(), error);
+  }
+  const bool shared = fs::exists(root / "bin/sh", error) || fs::exists(root / "bin/python3", error);
+  for (const fs::path& entry : ListFolder(root / "bin")) {
+    if (BelongsInView(entry.filename(), shared)) {
+      fs::create_symlink(entry, view / "bin" / entry.filename(), error);
+    }
+  }
+  toolkits_[view] = root;
+  for (const std::string& variable : variables) env_[variable] = view;
+  PrependTo(env_, "PATH", view / "bin");
+}
+
+void Layout::AddPythonHooks() {
+  std::map<std::string, std::string_view> modules;
+  Hasher hasher;
+  for (const auto& [path, text] : EmbeddedFiles()) {
+    if (!path.starts_with("shim/data/")) continue;
+    modules[fs::path(path).filename()] = text;
+    hasher.Add(path).Add(text);
+  }
+  const fs::path python = folder_ / HashedName("python", hasher);
+  for (const auto& [name, text] : modules) WriteIfDifferent(python / name, text, false);
+  PrependTo(env_, "PYTHONPATH", python);
+}
+
+std::optional<fs::path> Layout::CompilerFor(const std::string& path) const {
+  for (const auto& [shim, compiler] : compilers_) {
+    if (path == shim || path == compiler.native()) return compiler;
+  }
+  return std::nullopt;
+}
+
+std::string Layout::Unshim(std::string text) const {
+  if (!Contains(text, folder_.native())) return text;
+  // Backwards, so that gcc-12 is replaced before gcc.
+  for (auto at = compilers_.rbegin(); at != compilers_.rend(); ++at) {
+    text = ReplaceAll(text, at->first, at->second.native());
+  }
+  for (const auto& [view, root] : toolkits_) text = ReplaceAll(text, view, root.native());
+  return text;
+}
+
+Environment Layout::Unshim(Environment env) const {
+  env.erase(kProgramVariable);
+  env.erase(kSocketVariable);
+  for (auto& [name, value] : env) {
+    value = name == "PATH" || name == "PYTHONPATH" ? PathWithoutShims(value) : Unshim(value);
+  }
+  return env;
+}
+
+bool IsHostCompilerName(std::string_view name) {
+  const std::size_t last_letter = name.find_last_not_of("0123456789.");
+  if (last_letter != std::string_view::npos && name[last_letter] == '-') {
+    name = name.substr(0, last_letter);
+  }
+  if (name.starts_with("c89-") || name.starts_with("c99-")) return false;
+  name.remove_prefix(name.rfind('-') + 1);
+  return name == "gcc" || name == "g++" || name == "cc" || name == "c++" || name == "clang" ||
+         name == "clang++";
+}
+
+std::string PathWithoutShims(const std::string& search_path) {
+  Strings folders = Split(search_path, ':');
+  const std::string part = fmt::format("/{}/", kShimFolder);
+  std::erase_if(folders, [&](const std::string& folder) { return Contains(folder, part); });
+  return Join(folders, ":");
+}
+
+bool IsPlainPath(const fs::path& path) {
+  return std::ranges::all_of(path.native(), [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
+  });
+}
+
+fs::path PlainTemporaryFolder() {
+  std::error_code error;
+  const fs::path folder = fs::temp_directory_path(error);
+  return !error && IsPlainPath(Absolute(folder)) ? Absolute(folder) : "/tmp";
+}
+
+}  // namespace kiln::shim
