@@ -1,0 +1,54 @@
+#include "compile/safety/gpu_check.h"
+
+#include <map>
+
+#include "binary/fatbin.h"
+#include "binary/gpu_module.h"
+
+namespace kiln::compile {
+namespace {
+
+binary::GpuModule OpaqueModule(std::string bytes) {
+  return {.data = {{"as a whole", std::move(bytes)}}};
+}
+
+// By target.
+std::map<std::string, binary::GpuModule> GpuModulesOf(std::string_view object) {
+  using Kind = binary::FatbinEntry::Kind;
+  const binary::ElfFile file(object, "an object");
+  std::map<std::string, binary::GpuModule> modules;
+  for (const bool relocatable : {false, true}) {
+    for (const binary::Fatbin& fatbin : binary::ReadFatbins(file, relocatable)) {
+      for (const binary::FatbinEntry& entry : fatbin.entries) {
+        const std::string code = entry.Unpack(file.name());
+        std::string target = entry.Target();
+        while (modules.contains(target)) target += "'";
+        modules[target] = entry.kind == Kind::kCubin ? binary::ReadCubin(code, file.name())
+                          : entry.kind == Kind::kPtx ? binary::ReadPtx(code)
+                                                     : OpaqueModule(code);
+      }
+    }
+  }
+  if (const binary::Section* bundle = file.FindSection(".hip_fatbin")) {
+    modules["HIP"] = OpaqueModule(std::string(bundle->bytes));
+  }
+  return modules;
+}
+
+}  // namespace
+
+Strings CompareGpuCode(std::string_view pruned, std::string_view whole) {
+  if (pruned == whole) return {};
+  auto ours = GpuModulesOf(pruned);
+  auto theirs = GpuModulesOf(whole);
+  for (const auto& [target, module] : ours) theirs.try_emplace(target);
+  Strings differences;
+  for (const auto& [target, module] : theirs) {
+    for (const std::string& difference : binary::CompareGpuModules(ours[target], module)) {
+      differences.push_back(target + ": " + difference);
+    }
+  }
+  return differences;
+}
+
+}  // namespace kiln::compile

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/text.h"
+
+namespace kiln::compile {
+
+// How the GPU code of two objects differs, as sentences that name the architecture and the kernel:
+// "sm_90: the kernel f(int*) has other code". None if each architecture has the same kernels, with
+// the same code, attributes and data. Code for AMD GPUs and for link-time optimisation must be the
+// same byte for byte.
+Strings CompareGpuCode(std::string_view pruned, std::string_view whole);
+
+}  // namespace kiln::compile
