@@ -14,6 +14,7 @@ namespace kiln::log {
 namespace {
 
 std::atomic<bool> verbose_enabled = false;
+std::atomic<bool> quiet_enabled = false;
 std::mutex stderr_mutex;
 std::string status_line;
 bool status_shown = false;
@@ -42,6 +43,7 @@ std::string Tagged(std::string_view tag, int color, std::string_view message) {
 
 void SetVerbose(bool verbose) { verbose_enabled = verbose; }
 bool IsVerbose() { return verbose_enabled; }
+void SetQuiet(bool quiet) { quiet_enabled = quiet; }
 
 bool IsTerminal() {
   static const bool terminal = [] {
@@ -61,13 +63,17 @@ void Raw(std::string_view text) {
   Print(text);
 }
 
-void Info(std::string_view line) { Raw(fmt::format("{}\n", line)); }
+void Info(std::string_view line) {
+  if (!quiet_enabled) Raw(fmt::format("{}\n", line));
+}
 
 void Detail(std::string_view line) {
   if (verbose_enabled) Info(line);
 }
 
-void Note(std::string_view message) { Raw(Tagged("note", 36, message)); }
+void Note(std::string_view message) {
+  if (!quiet_enabled) Raw(Tagged("note", 36, message));
+}
 
 void Warn(std::string_view message, std::string_view hint) {
   Raw(Tagged("warning", 33, message) + Tagged("hint", 36, hint));
@@ -78,7 +84,7 @@ void Fail(std::string_view message, std::string_view hint) {
 }
 
 void SetStatus(std::string line) {
-  if (!IsTerminal()) return;
+  if (!IsTerminal() || quiet_enabled) return;
   const std::lock_guard lock(stderr_mutex);
   status_line = std::move(line);
   Print("");

@@ -9,6 +9,7 @@ namespace kiln::log {
 
 void SetVerbose(bool verbose);
 bool IsVerbose();
+void SetQuiet(bool quiet);  // Silences Info, Note and the status line.
 bool IsTerminal();
 bool UsesColor();  // A terminal, and NO_COLOR is not set.
 

@@ -81,6 +81,20 @@ int CacheTrim(const CacheOptions& options) {
   return 0;
 }
 
+int CacheClear(CacheOptions options) {
+  options.max_size = "0";
+  CacheTrim(options);
+  const std::uint64_t left =
+      store::TakeInventory(store::DefaultRoot(CurrentEnvironment())).other_bytes;
+  if (left >= (1 << 20)) {
+    log::Note(
+        fmt::format("{} of toolchains, downloads and build folders stay, since installed "
+                    "programs may use them",
+                    FormatSize(left)));
+  }
+  return 0;
+}
+
 }  // namespace
 
 Subcommand CacheCommand() {
@@ -92,21 +106,25 @@ Subcommand CacheCommand() {
   return {.name = "cache",
           .summary = "Look after the store",
           .example = "torchkiln cache info",
-          .children = {{"info",
-                        "Show where the store is and what it holds",
-                        "torchkiln cache info --json",
-                        {json},
-                        [options] { return CacheInfo(*options); }},
-                       {"verify",
-                        "Check every entry, and remove the damaged ones",
-                        "torchkiln cache verify",
-                        {json},
-                        [options] { return CacheVerify(*options); }},
-                       {"trim",
-                        "Remove the entries that have gone unused for longest",
-                        "torchkiln cache trim --max-size 5G",
-                        {json, max_size},
-                        [options] { return CacheTrim(*options); }}}};
+          .children = {
+              {"info",
+               "Show where the store is and what it holds",
+               "torchkiln cache info --json",
+               {json},
+               [options] { return CacheInfo(*options); }},
+              {"verify",
+               "Check every entry, and remove the damaged ones",
+               "torchkiln cache verify",
+               {json},
+               [options] { return CacheVerify(*options); }},
+              {"trim",
+               "Remove the entries that have gone unused for longest",
+               "torchkiln cache trim --max-size 5G",
+               {json, max_size},
+               [options] { return CacheTrim(*options); }},
+              {"clear", "Remove every cached result", "torchkiln cache clear", {json}, [options] {
+                 return CacheClear(*options);
+               }}}};
 }
 
 }  // namespace kiln::cli

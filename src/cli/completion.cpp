@@ -39,7 +39,9 @@ Strings WordsAfter(const Subcommand& root, const Strings& words, bool wants_opti
   if (awaits_value != nullptr) return ChoicesOf(*awaits_value);
 
   Strings found;
-  for (const Subcommand& child : command->children) found.push_back(child.name);
+  for (const Subcommand& child : command->children) {
+    if (!child.hidden) found.push_back(child.name);
+  }
   if (wants_option) found.emplace_back("--help");
   if (wants_option && command == &root) found.emplace_back("--version");
   for (const Option& option : command->options) {

@@ -13,10 +13,9 @@
 namespace kiln::cli {
 namespace {
 
-void AddOption(CLI::App& app, const Option& option) {
+CLI::Option* AddOption(CLI::App& app, const Option& option) {
   if (bool* const* flag = std::get_if<bool*>(&option.target)) {
-    app.add_flag(option.names, **flag, option.help);
-    return;
+    return app.add_flag(option.names, **flag, option.help);
   }
   CLI::Option* added =
       std::visit([&](auto* target) { return app.add_option(option.names, *target, option.help); },
@@ -27,6 +26,7 @@ void AddOption(CLI::App& app, const Option& option) {
   } else if (option.names.starts_with('-')) {
     added->allow_extra_args(false);
   }
+  return added;
 }
 
 void AddCommands(CLI::App& app, const std::vector<Subcommand>& commands) {
@@ -34,7 +34,10 @@ void AddCommands(CLI::App& app, const std::vector<Subcommand>& commands) {
   for (const Subcommand& command : commands) {
     CLI::App* added = app.add_subcommand(command.name, command.summary);
     added->footer(command.example.empty() ? "" : "Example:\n  " + command.example);
-    for (const Option& option : command.options) AddOption(*added, option);
+    added->group(command.hidden ? "" : "Commands");
+    for (const Option& option : command.options) {
+      AddOption(*added, option)->group(option.group.empty() ? "Options" : option.group);
+    }
     AddCommands(*added, command.children);
   }
 }
@@ -57,7 +60,9 @@ std::pair<const CLI::App*, const Subcommand*> Reached(const CLI::App& app, const
   const Strings unknown = app.remaining();
   if (unknown.empty()) throw InputError(error.what(), help);
   Strings known;
-  for (const Subcommand& child : command.children) known.push_back(child.name);
+  for (const Subcommand& child : command.children) {
+    if (!child.hidden) known.push_back(child.name);
+  }
   for (const Option& option : command.options) {
     for (const std::string& name : Split(option.names, ',')) known.push_back(name);
   }

@@ -53,6 +53,12 @@ void ResolveSession(const Settings& settings, SessionOptions& session) {
 void ResolveMatrix(const Settings& settings, const std::string& lock, project::Options& options) {
   toolchain::ProvisionPolicy& policy = options.matrix.policy;
   FillIfEmpty(options.matrix.torch, settings.Text("torch"));
+  // Where Torch is installed for the build, or for several versions, so is `--python 3.12`.
+  if (const Strings versions = SplitAny(options.toolchain.python, ",; ");
+      !versions.empty() && std::ranges::all_of(versions, toolchain::IsPythonVersion) &&
+      (versions.size() > 1 || !options.matrix.torch.empty())) {
+    FillIfEmpty(options.matrix.python, std::exchange(options.toolchain.python, ""));
+  }
   FillIfEmpty(options.matrix.python, settings.Text("python-version"));
   FillIfEmpty(options.cuda_version, settings.Text("cuda"));
   FillIfEmpty(policy.torch_index, settings.Text("torch-index"));
@@ -118,15 +124,19 @@ void ResolveHub(const Settings& settings, project::HubOptions& hub) {
 }  // namespace
 
 void CompileFlags::AddTo(std::vector<Option>& options) {
-  options.insert(
-      options.end(),
+  AddGroup(
+      options, "What to build for",
       {
-          {"--python", "PATH", "Interpreter or environment to build for (default: the active one)",
+          {"--python", "PATH", "Interpreter, environment or version (default: the active one)",
            &toolchain.python},
-          {"--backend", "cuda|rocm|cpu", "What to build for (default: Torch's)",
+          {"--backend", "cuda|rocm|cpu", "The kind of device (default: Torch's)",
            &toolchain.backend},
-          {"--arch", "LIST", "GPU architectures, such as '8.0;9.0a;12.0+PTX' or gfx90a",
+          {"--arch", "LIST", "GPUs or architectures, such as H100, '8.0;9.0a;12.0+PTX' or gfx90a",
            &toolchain.archs},
+      });
+  AddGroup(
+      options, "How to compile",
+      {
           {"--env", "NAME=VALUE", "Set a variable for the build; may be repeated", &assignments},
           {"--no-prune", "", "Compile Torch's headers whole", &no_prune},
           {"--verify", "", "Also compile unpruned, and fail where the results differ", &verify},
@@ -179,17 +189,14 @@ std::vector<Option> ProjectFlags::Describe() {
        &policy.conda_channel},
   };
   const std::vector<Option> kernels = {
-      {"--ops-id", "ID", "Hub kernel: use this id instead of a hash of the sources",
-       &options.hub.ops_id},
-      {"--depend", "NAME=DIR", "Hub kernel: where a dependency such as cutlass_3_9 is",
-       &options.hub.depends},
-      {"--hipify-exclude", "PATH", "Hub kernel: leave these headers as they are for ROCm",
+      {"--ops-id", "ID", "Use this id instead of a hash of the sources", &options.hub.ops_id},
+      {"--depend", "NAME=DIR", "Where a dependency such as cutlass_3_9 is", &options.hub.depends},
+      {"--hipify-exclude", "PATH", "Leave these headers as they are for ROCm",
        &options.hub.hipify_exclude},
   };
   const std::vector<Option> packages = {
-      {"--patch", "FILE", "Python package: apply this patch to a copy of the source",
-       &options.python.patches},
-      {"--config-setting", "NAME=VALUE", "Python package: pass this to its build backend",
+      {"--patch", "FILE", "Apply this patch to a copy of the source", &options.python.patches},
+      {"--config-setting", "NAME=VALUE", "Pass this to its build backend",
        &options.python.config_settings},
       {"--install", "", "Install the wheel into the environment", &options.python.install},
       {"--allow-network", "", "Let the project's build scripts use the network",
@@ -198,17 +205,18 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--offline", "", "Download nothing", &options.offline},
   };
   const std::vector<Option> recipes = {
-      {"--arg", "NAME=EXPR", "Recipe: pass it this argument", &options.recipe.args},
-      {"--input", "NAME=PATH", "Recipe: where an input is", &options.recipe.inputs},
-      {"--source", "PATH", "Recipe: use this tree as its src", &options.recipe.source},
-      {"--check", "NAME", "Recipe: also run this passthru test", &options.recipe.checks},
-      {"--system", "NAME", "Recipe: plan for another system, such as aarch64-darwin",
+      {"--arg", "NAME=EXPR", "Pass it this argument", &options.recipe.args},
+      {"--input", "NAME=PATH", "Where an input is", &options.recipe.inputs},
+      {"--source", "PATH", "Use this tree as its src", &options.recipe.source},
+      {"--check", "NAME", "Also run this passthru test", &options.recipe.checks},
+      {"--system", "NAME", "Plan for another system, such as aarch64-darwin",
        &options.recipe.system},
-      {"--rocm", "VERSION", "Recipe: plan for this ROCm version", &options.rocm_version},
+      {"--rocm", "VERSION", "Plan for this ROCm version", &options.rocm_version},
   };
-  for (const std::vector<Option>* group : {&toolchains, &kernels, &packages, &recipes}) {
-    all.insert(all.end(), group->begin(), group->end());
-  }
+  AddGroup(all, "Installed toolchains", toolchains);
+  AddGroup(all, "Hub kernels", kernels);
+  AddGroup(all, "Python packages and build scripts", packages);
+  AddGroup(all, "Recipes", recipes);
   return all;
 }
 

@@ -118,21 +118,25 @@ std::uint64_t ParseBudget(const std::string& text) {
 }
 
 void SessionOptions::AddTo(std::vector<Option>& options) {
-  options.insert(
-      options.end(),
-      {{"-j,--jobs", "N", "Steps to run at once (default: MAX_JOBS, else every core)", &jobs},
-       {"--memory", "SIZE", "Memory for the whole build, such as 8G (default: what is free)",
-        &memory},
-       {"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
-       {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace},
-       {"--report", "FILE.html", "Write a page that shows where the time and the memory went",
-        &report},
-       {"--remote-cache", "URL",
-        "Share results through file://, http(s):// or s3:// (default: TORCHKILN_REMOTE_CACHE)",
-        &remote_cache},
-       {"--remote-read-only", "", "Read from the remote cache, but never write to it",
-        &remote_read_only},
-       {"--executor", "local|slurm", "Where heavy steps run (default: local)", &executor},
+  AddGroup(options, "Time and memory",
+           {{"-j,--jobs", "N", "Steps to run at once (default: MAX_JOBS, else every core)", &jobs},
+            {"--memory", "SIZE", "Memory for the whole build, such as 8G (default: what is free)",
+             &memory}});
+  AddGroup(options, "Messages and reports",
+           {{"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
+            {"-q,--quiet", "", "Print only results, warnings and errors", &quiet},
+            {"--trace", "FILE", "Write the build's timeline, for Perfetto", &trace},
+            {"--report", "FILE.html", "Write a page that shows where the time and the memory went",
+             &report}});
+  AddGroup(options, "Shared cache",
+           {{"--remote-cache", "URL",
+             "Share results through file://, http(s):// or s3:// (default: TORCHKILN_REMOTE_CACHE)",
+             &remote_cache},
+            {"--remote-read-only", "", "Read from the remote cache, but never write to it",
+             &remote_read_only}});
+  AddGroup(
+      options, "Clusters",
+      {{"--executor", "local|slurm", "Where heavy steps run (default: local)", &executor},
        {"--slurm-partition", "NAME", "The partition to take nodes from", &slurm.partition},
        {"--slurm-account", "NAME", "The account to charge", &slurm.account},
        {"--slurm-nodes", "N", "How many nodes to take (default: 1)", &slurm.nodes},
@@ -151,6 +155,7 @@ Session::Session(const SessionOptions& options, Environment& env)
                        .cluster = ChooseCluster(options, store_, env)}),
       display_(std::in_place, engine_) {
   if (options.verbose) log::SetVerbose(true);
+  log::SetQuiet(options.quiet && !options.verbose);
   RaiseDescriptorLimit();
   log::Detail(fmt::format("{} jobs, {} of memory, store {}", engine_.jobs(),
                           FormatSize(engine_.memory_budget_bytes()), store_.root().string()));

@@ -24,6 +24,7 @@ struct SessionOptions {
   int jobs = 0;
   std::string memory;
   bool verbose = false;
+  bool quiet = false;
   std::string trace;
   std::string report;
   std::string remote_cache;

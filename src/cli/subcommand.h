@@ -16,7 +16,17 @@ struct Option {
   // Where the value goes. A bool is a flag; Strings may be given many times.
   std::variant<bool*, int*, std::string*, Strings*> target;
   bool required = false;
+  std::string group;  // Its heading in --help. Empty: with the command's main options.
 };
+
+// Appends `more`, to be shown under the heading `group`. A heading may be used again.
+inline void AddGroup(std::vector<Option>& options, const std::string& group,
+                     std::vector<Option> more) {
+  for (Option& option : more) {
+    option.group = group;
+    options.push_back(std::move(option));
+  }
+}
 
 // A command as data, so that parsing, help and suggestions come from one description. `run` keeps
 // the options' targets alive, and returns the exit status or throws.
@@ -28,6 +38,7 @@ struct Subcommand {
   std::function<int()> run;
   std::vector<Subcommand> children;
   Strings* after_dashes = nullptr;  // Is given all that follows "--", exactly as it came.
+  bool hidden = false;              // For our own use: not in help, completions or suggestions.
 };
 
 // Every command, in the order of `torchkiln --help`.

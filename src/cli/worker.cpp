@@ -12,10 +12,12 @@ Subcommand WorkerCommand() {
           .summary = "Run one step on a cluster node; --executor slurm starts this for you",
           .example = "torchkiln build . --executor slurm --slurm-nodes 4",
           .options = {{"FOLDER", "", "The folder that holds the step", folder.get(), true}},
-          .run = [folder] {
-            engine::slurm::ServeOrder(*folder);
-            return 0;
-          }};
+          .run =
+              [folder] {
+                engine::slurm::ServeOrder(*folder);
+                return 0;
+              },
+          .hidden = true};
 }
 
 }  // namespace kiln::cli

@@ -25,8 +25,33 @@ const std::map<std::string, std::string>& NamedArchs() {
   return names;
 }
 
+// The architecture of a GPU that is named as it is sold, in lower case. Other words are unchanged.
+std::string ArchOfProduct(const std::string& word) {
+  static const std::map<std::string, std::string> products = {
+      {"6.0", "p100"},
+      {"7.0", "v100"},
+      {"7.5", "t4 rtx2060 rtx2070 rtx2080"},
+      {"8.0", "a30 a100 a800"},
+      {"8.6", "a2 a10 a10g a16 a40 a4000 a5000 a6000 rtx3050 rtx3060 rtx3070 rtx3080 rtx3090"},
+      {"8.9", "l4 l20 l40 l40s rtx4050 rtx4060 rtx4070 rtx4080 rtx4090"},
+      {"9.0", "h20 h100 h200 h800 gh200"},
+      {"10.0", "b100 b200 gb200"},
+      {"10.3", "b300 gb300"},
+      {"12.0", "rtx5050 rtx5060 rtx5070 rtx5080 rtx5090"},
+      {"12.1", "gb10"},
+      {"gfx908", "mi100"},
+      {"gfx90a", "mi210 mi250 mi250x"},
+      {"gfx942", "mi300a mi300x mi325x"},
+      {"gfx950", "mi350x mi355x"},
+  };
+  for (const auto& [arch, names] : products) {
+    if (std::ranges::count(Split(names, ' '), word) != 0) return arch;
+  }
+  return word;
+}
+
 Strings ArchWords(std::string_view list) {
-  std::string text(list);
+  std::string text = ReplaceAll(ReplaceAll(list, "RTX ", "RTX"), "rtx ", "rtx");
   // Full-width semicolon and comma, and the no-break space of text copied from a web page.
   for (const char* separator : {"\xEF\xBC\x9B", "\xEF\xBC\x8C", "\xC2\xA0"}) {
     text = ReplaceAll(text, separator, ";");
@@ -50,9 +75,9 @@ bool DropSuffix(std::string_view& text, std::string_view suffix) {
   Strings names;
   for (const auto& [name, archs] : NamedArchs()) names.push_back(name);
   const std::string guess = ClosestMatch(ToLower(word), names);
-  std::string hint = "write a list such as '8.0;9.0a;12.0+PTX', 'sm_90' or 'Hopper'";
+  std::string hint = "write a list such as '8.0;9.0a;12.0+PTX', 'sm_90', 'Hopper' or 'H100'";
   if (!guess.empty()) hint = fmt::format("did you mean '{}'?", guess);
-  if (word.starts_with("gfx")) hint = "AMD targets need --backend rocm";
+  if (ArchOfProduct(ToLower(word)).starts_with("gfx")) hint = "AMD targets need --backend rocm";
   throw InputError(fmt::format("{}: '{}' is not a CUDA architecture", origin, word), hint);
 }
 
@@ -103,6 +128,9 @@ CudaArchs ParseCudaArchs(std::string_view list, std::string_view origin) {
       archs.back().ptx |= ptx;
     } else if (const std::optional<CudaArch> arch = ParseCudaArch(word)) {
       archs.push_back(*arch);
+    } else if (std::optional<CudaArch> sold = ParseCudaArch(ArchOfProduct(std::string(name)))) {
+      sold->ptx |= ptx;
+      archs.push_back(*sold);
     } else {
       ThrowUnknownArch(word, origin);
     }
@@ -139,7 +167,8 @@ Strings GencodeFlags(const CudaArchs& archs) {
 
 Strings ParseRocmArchs(std::string_view list, std::string_view origin) {
   Strings archs = ArchWords(ToLower(list));
-  for (const std::string& arch : archs) {
+  for (std::string& arch : archs) {
+    if (const std::string sold = ArchOfProduct(arch); sold.starts_with("gfx")) arch = sold;
     if (arch.size() > 5 && arch.starts_with("gfx") &&
         arch.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz:+-") == std::string::npos) {
       continue;

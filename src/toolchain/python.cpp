@@ -38,13 +38,27 @@ class PythonFacts {
   std::map<std::string, Strings> values_;
 };
 
+// The active environment's interpreter if it has that version, else one on PATH.
+fs::path LocateVersion(const std::string& version, const Environment& env) {
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const fs::path prefix = Lookup(env, variable);
+    const fs::path inside = prefix / "bin" / ("python" + version);
+    if (!prefix.empty() && Present(inside)) return Absolute(inside);
+  }
+  if (const auto found = FindProgram("python" + version, env)) return Absolute(*found);
+  throw InputError(fmt::format("--python: there is no python{} on PATH", version),
+                   fmt::format("`torchkiln build --python-version {}` installs one", version));
+}
+
 fs::path LocateInterpreter(const std::string& requested, const Environment& env) {
   if (!requested.empty()) {
     const fs::path inside = Absolute(requested) / "bin/python";
     if (Present(inside)) return inside;
+    if (IsPythonVersion(requested)) return LocateVersion(requested, env);
     if (const std::optional<fs::path> found = FindProgram(requested, env)) return Absolute(*found);
-    throw InputError(fmt::format("--python: there is no interpreter at '{}'", requested),
-                     "give a path to python or to a virtual environment");
+    throw InputError(
+        fmt::format("--python: there is no interpreter at '{}'", requested),
+        "give a path to python or to a virtual environment, or a version such as 3.12");
   }
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     const fs::path prefix = Lookup(env, variable);
@@ -88,6 +102,11 @@ Torch ReadTorch(const PythonFacts& facts) {
 }
 
 }  // namespace
+
+bool IsPythonVersion(std::string_view text) {
+  if (text.ends_with('t')) text.remove_suffix(1);
+  return text.starts_with("3.") && Version::Parse(text).value_or(Version{}).parts.size() == 2;
+}
 
 const Torch& Python::RequireTorch() const {
   if (torch) return *torch;

@@ -61,4 +61,7 @@ struct Python {
 // process. Throws InputError.
 Python FindPython(store::Store& store, const std::string& requested, const Environment& env);
 
+// "3.12" or the free-threaded "3.13t", which --python takes as well as a path.
+bool IsPythonVersion(std::string_view text);
+
 }  // namespace kiln::toolchain

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 import servers
@@ -32,6 +33,24 @@ def test_every_command_has_an_example_and_every_option_is_documented(kiln):
             assert option in manual, (command, option)
 
 
+def test_help_groups_the_options_and_hides_the_worker(kiln):
+    assert "worker" not in kiln("--help").stdout + " ".join(completions(kiln, ""))
+    assert "FOLDER" in kiln("worker", "--help").stdout
+    groups = dict(re.findall(r"^(\w.*):\n((?: .*\n)+)", kiln("build", "--help").stdout, re.M))
+    assert "--arch" in groups["What to build for"] and "--slurm-time" in groups["Clusters"]
+    assert len(re.findall(r"^  -", groups["Options"], re.M)) < 10
+
+
+def test_a_quiet_build_prints_its_result_alone_and_clear_forgets_it(kiln, tmp_path):
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    build = ["build", write_kernel(tmp_path / "k"), "--backend=cpu", "--python", version]
+    result = kiln(*build, "-q", cwd=tmp_path)
+    assert result.stderr == "" and os.path.isdir(result.stdout.strip())
+    assert kiln.json(*build, cwd=tmp_path)["steps"]["run"] == 0
+    assert "; 0 are left" in kiln("cache", "clear").stdout
+    assert kiln.json(*build, cwd=tmp_path)["steps"]["cached"] == 0
+
+
 def test_a_mistyped_word_gets_a_suggestion(kiln):
     assert "did you mean 'build'?" in kiln("biuld", ".", status=2).stderr
     assert "did you mean '--arch'?" in kiln("build", ".", "--arhc=9.0", status=2).stderr
@@ -41,7 +60,7 @@ def test_a_mistyped_word_gets_a_suggestion(kiln):
     ("words", "expected"),
     [
         (["d"], ["doctor"]),
-        (["cache", ""], ["info", "verify", "trim"]),
+        (["cache", ""], ["info", "verify", "trim", "clear"]),
         (["cache", "trim", "--m"], ["--max-size"]),
         (["build", "--backend", "c"], ["cuda", "cpu"]),
         (["build", "--sandbox", "=", "r"], ["require"]),
@@ -78,7 +97,7 @@ def test_each_shell_runs_its_script(shell, script, tmp_path_factory):
     said = subprocess.check_output(
         command, env=env, cwd=tmp_path_factory.mktemp("empty"), text=True
     )
-    assert sorted(said.split()) == ["info", "trim", "verify"]
+    assert sorted(said.split()) == ["clear", "info", "trim", "verify"]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +108,7 @@ def test_each_shell_runs_its_script(shell, script, tmp_path_factory):
         ('backend = "gpu"', [], "torchkiln.toml:1: backend"),
         ("", ["--backend", "cpu,cdua"], "'cdua' is not a backend"),
         ("", ["--sandbox", "bogus"], "'bogus' is not a mode"),
+        ("", ["--python", "3.99"], "--python-version 3.99"),
         ("", ["--install"], "--install does not apply"),
     ],
 )

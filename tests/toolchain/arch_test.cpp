@@ -29,6 +29,7 @@ TEST(CudaArchs, TakeEverySpellingThatPeopleUse) {
   EXPECT_EQ(Reparsed("\"8.0 +ptx\""), "8.0+PTX");
   EXPECT_EQ(Reparsed("Hopper;ampere"), "8.0 8.6+PTX 9.0+PTX");
   EXPECT_EQ(Reparsed("sm_120 compute_120 12.0"), "12.0+PTX");
+  EXPECT_EQ(Reparsed("H100,a100;RTX 4090+PTX B200"), "8.0 8.9+PTX 9.0 10.0");
 }
 
 TEST(CudaArchs, NameWhatTheyCannotRead) {
@@ -69,7 +70,9 @@ TEST(CudaArchs, RandomTextIsRefusedOrSurvivesARoundTrip) {
 TEST(RocmArchs, AreSortedAndChecked) {
   EXPECT_EQ(ParseRocmArchs("gfx942, GFX90A;gfx942 gfx90a:xnack-", ""),
             (Strings{"gfx90a", "gfx90a:xnack-", "gfx942"}));
+  EXPECT_EQ(ParseRocmArchs("MI300X gfx942 mi250", ""), (Strings{"gfx90a", "gfx942"}));
   EXPECT_THROW(ParseRocmArchs("9.0", ""), InputError);
+  EXPECT_THROW(ParseRocmArchs("H100", ""), InputError);
 }
 
 TEST(Version, ComparesByNumberWithMissingPartsAsZero) {
