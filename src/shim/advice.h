@@ -1,11 +1,9 @@
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "toolchain/advice.h"
 
 namespace kiln::shim {
 
-// The cure for a well-known failure in a compiler's or linker's output, or "".
-std::string AdviceFor(std::string_view diagnostics);
+using toolchain::AdviceFor;
 
 }  // namespace kiln::shim
