@@ -10,7 +10,7 @@ void Fuzz(std::string_view input) {
     if (file.starts_with("lib")) return prune::Zone::kLibrary;
     return file.starts_with("std") ? prune::Zone::kStandard : prune::Zone::kKept;
   };
-  const prune::Options options{
+  const prune::PruneOptions options{
       .pass = input.size() % 2 == 0 ? prune::Pass::kHost : prune::Pass::kDevice,
       .depth = input.size() % 4 < 2 ? prune::Depth::kDeep : prune::Depth::kCautious};
   const prune::Pruned pruned = prune::Prune(input, zone_of, options);

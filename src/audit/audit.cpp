@@ -136,7 +136,7 @@ void ExcuseAlternatives(const Subject& subject, const std::set<std::string>& cod
 
 // Only those that the Hub's loader would consider here are held against this environment.
 Report AuditVariants(const fs::path& folder, const std::vector<fs::path>& variants,
-                     const Options& options) {
+                     const AuditOptions& options) {
   Report report{.kind = "variants", .loading_checked = false};
   for (const fs::path& file : ListFolder(folder)) {
     if (file.extension() != ".whl") continue;
@@ -148,7 +148,7 @@ Report AuditVariants(const fs::path& folder, const std::vector<fs::path>& varian
   for (const fs::path& variant : variants) {
     const std::string name = variant.filename();
     const std::string reason = options.python ? WhyVariantDoesNotFit(name, *options.python) : "";
-    Options narrowed = options;
+    AuditOptions narrowed = options;
     if (!reason.empty()) {
       reasons += fmt::format("\n{} {}", name, reason);
       narrowed.check_loading = false;
@@ -224,7 +224,8 @@ GpuTargets FindGpus(store::Store& store, const toolchain::Python& python, const 
   return gpus;
 }
 
-Report Audit(const Subject& subject, const Options& options, std::vector<fs::path>* consulted) {
+Report Audit(const Subject& subject, const AuditOptions& options,
+             std::vector<fs::path>* consulted) {
   const Context context{subject, options};
   const bool environment = subject.kind == Subject::Kind::kEnvironment;
   Report report{.kind = std::string(subject.KindName()), .findings = subject.unreadable};
@@ -257,7 +258,7 @@ Report Audit(const Subject& subject, const Options& options, std::vector<fs::pat
   return report;
 }
 
-Report Audit(const fs::path& path, const Options& options) {
+Report Audit(const fs::path& path, const AuditOptions& options) {
   const std::vector<fs::path> variants = VariantsIn(Absolute(path));
   if (!variants.empty()) return AuditVariants(Absolute(path), variants, options);
   return Audit(OpenSubject(path, options.SitePackages()), options);

@@ -36,7 +36,7 @@ struct Policy {
 
 Policy ParsePolicy(const AbiPolicy& policy);  // Throws InputError.
 
-struct Options {
+struct AuditOptions {
   std::optional<toolchain::Python> python;
   Environment env;
   GpuTargets gpus;
@@ -55,9 +55,9 @@ GpuTargets FindGpus(store::Store& store, const toolchain::Python& python, const 
 
 // Audits a library, a wheel, a variant, a folder of variants, any other folder, or the environment
 // of `options.python`. None of its code is run. Throws InputError if it cannot be read at all.
-Report Audit(const fs::path& path, const Options& options);
+Report Audit(const fs::path& path, const AuditOptions& options);
 // Also lists in `consulted` the other paths that the answer depends on.
-Report Audit(const Subject& subject, const Options& options,
+Report Audit(const Subject& subject, const AuditOptions& options,
              std::vector<fs::path>* consulted = nullptr);
 
 }  // namespace kiln::audit

@@ -63,11 +63,11 @@ void YieldToImport(const Subject& subject, const ImportResult& imported, Finding
 
 Findings AuditAndImport(store::Store& store, const OutputCheck& check,
                         std::vector<fs::path>& consulted) {
-  const Options options{.python = check.python,
-                        .env = check.env,
-                        .gpus = GpuTargets::Parse(Join(check.archs, " "), "the build"),
-                        .after_build = true,
-                        .build_folders = check.build_folders};
+  const AuditOptions options{.python = check.python,
+                             .env = check.env,
+                             .gpus = GpuTargets::Parse(Join(check.archs, " "), "the build"),
+                             .after_build = true,
+                             .build_folders = check.build_folders};
   const Subject subject = OpenSubject(check.output, options.SitePackages());
   const TempDir scratch = store.MakeScratch();
   std::future<ImportResult> import =

@@ -21,7 +21,7 @@ struct AuditCommandFlags : AuditFlags {
 int RunAudit(AuditCommandFlags flags) {
   store::Store store(store::DefaultRoot(CurrentEnvironment()));
   if (audit::IsEnvironmentFolder(flags.path)) flags.python = flags.path;
-  audit::Options options = flags.Resolve(store);
+  audit::AuditOptions options = flags.Resolve(store);
   options.check_loading = !flags.policy_only;
   if (flags.policy_only && !options.gpus.requested) options.gpus = {};
   const audit::Report report = audit::Audit(flags.path, options);
@@ -58,11 +58,11 @@ void AuditFlags::AddPolicyTo(std::vector<Option>& options) {
        {"--macos", "VERSION", "The oldest macOS it must run on, such as 15.0", &policy.macos}});
 }
 
-audit::Options AuditFlags::Resolve(store::Store& store) const {
+audit::AuditOptions AuditFlags::Resolve(store::Store& store) const {
   log::SetVerbose(verbose);
   CompileFlags common{.toolchain = {.python = python}, .assignments = assignments};
   common.Resolve(Settings());
-  audit::Options options{.env = common.env, .policy = audit::ParsePolicy(policy)};
+  audit::AuditOptions options{.env = common.env, .policy = audit::ParsePolicy(policy)};
   const audit::GpuTargets requested =
       audit::GpuTargets::Parse(toolchain::MeansNative(archs) ? "" : archs, "--arch");
   try {

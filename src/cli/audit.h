@@ -28,7 +28,7 @@ struct AuditFlags {
   void AddTo(std::vector<Option>& options);
   void AddPolicyTo(std::vector<Option>& options);
   // Throws InputError. Without --python, a machine that has no Python is no error.
-  audit::Options Resolve(store::Store& store) const;
+  audit::AuditOptions Resolve(store::Store& store) const;
 };
 
 nlohmann::json FindingsJson(const audit::Findings& findings);

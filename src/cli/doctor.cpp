@@ -27,7 +27,7 @@ void PrintDiagnosis(const audit::Diagnosis& diagnosis) {
 
 int RunDoctor(const DoctorFlags& flags) {
   store::Store store(store::DefaultRoot(CurrentEnvironment()));
-  audit::Options options = flags.Resolve(store);
+  audit::AuditOptions options = flags.Resolve(store);
   // Asking again throws the reason why there is none.
   if (!options.python) options.python = toolchain::FindPython(store, flags.python, options.env);
   const audit::Diagnosis diagnosis = flags.module.empty()

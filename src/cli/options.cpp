@@ -21,7 +21,7 @@ void ResolveToolchain(const Settings& settings, const Environment& env,
   if (Lookup(env, "VIRTUAL_ENV").empty() && Lookup(env, "CONDA_PREFIX").empty()) {
     FillIfEmpty(selection.python, settings.Path("python"));
   }
-  const Strings backends = project::hub::AllBackends();
+  const Strings backends = toolchain::BackendNames();
   for (const std::string& name : SplitAny(ToLower(settings.Text("backend")), ",; ")) {
     if (std::ranges::count(backends, name) != 0) continue;
     settings.Find("backend")->Refuse(fmt::format("names '{}', which is no backend", name),
@@ -50,7 +50,8 @@ void ResolveSession(const Settings& settings, SessionOptions& session) {
   }
 }
 
-void ResolveMatrix(const Settings& settings, const std::string& lock, project::Options& options) {
+void ResolveMatrix(const Settings& settings, const std::string& lock,
+                   project::BuildOptions& options) {
   toolchain::ProvisionPolicy& policy = options.matrix.policy;
   FillIfEmpty(options.matrix.torch, settings.Text("torch"));
   // Where Torch is installed for the build, or for several versions, so is `--python 3.12`.
@@ -70,7 +71,7 @@ void ResolveMatrix(const Settings& settings, const std::string& lock, project::O
 }
 
 // An option that would be ignored is a mistake.
-void RefuseForeignOptions(const project::Options& options, project::SourceKind kind) {
+void RefuseForeignOptions(const project::BuildOptions& options, project::SourceKind kind) {
   const auto refuse = [&](bool given, const char* option, const char* scope) {
     if (!given) return;
     throw InputError(fmt::format("{} does not apply to {}", option, options.source),
@@ -98,7 +99,7 @@ void RefuseForeignOptions(const project::Options& options, project::SourceKind k
 }
 
 // So that `plan` objects to what `build` would, and `build` does before any work.
-void RefuseBadValues(const project::Options& options) {
+void RefuseBadValues(const project::BuildOptions& options) {
   if (std::ranges::count(Strings{"", "auto", "require", "off"}, options.sandbox) == 0) {
     throw InputError(fmt::format("--sandbox: '{}' is not a mode", options.sandbox),
                      "choose auto, require or off");

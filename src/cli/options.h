@@ -35,7 +35,7 @@ struct ProjectFlags {
   std::string output;
   std::string lock;
   bool json = false;
-  project::Options options;  // Complete after Resolve.
+  project::BuildOptions options;  // Complete after Resolve.
 
   std::vector<Option> Describe();
   project::SourceKind Resolve();

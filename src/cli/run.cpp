@@ -36,9 +36,9 @@ int RunUserCommand(RunFlags& flags) {
                      "put it after two dashes: torchkiln run -- pip install .");
   }
   flags.common.Resolve(Settings());
-  const project::Options options{.toolchain = flags.common.toolchain,
-                                 .env = flags.common.overrides,
-                                 .compile = flags.common.compile()};
+  const project::BuildOptions options{.toolchain = flags.common.toolchain,
+                                      .env = flags.common.overrides,
+                                      .compile = flags.common.compile()};
   Session session(flags.common.session, flags.common.env);
   if (log::IsTerminal()) session.Finish();  // The command has the terminal: no live line there.
   compile::Compiler compiler(session.engine(), options.compile);

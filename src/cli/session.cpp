@@ -40,13 +40,13 @@ std::uint64_t ChooseMemory(const SessionOptions& options) {
   return options.memory.empty() ? options.default_memory_bytes : ParseBudget(options.memory);
 }
 
-store::Options TakeStoreOptions(const SessionOptions& options, Environment& env) {
+store::StoreOptions TakeStoreOptions(const SessionOptions& options, Environment& env) {
   const std::string address = options.remote_cache.empty()
                                   ? std::string(Trim(Lookup(env, "TORCHKILN_REMOTE_CACHE")))
                                   : options.remote_cache;
   // Any word but a clear no, since writing by mistake is the worse error.
   const std::string read_only = ToLower(Lookup(env, "TORCHKILN_REMOTE_READ_ONLY"));
-  store::Options chosen{
+  store::StoreOptions chosen{
       store::SizeLimit(env), address.empty() ? nullptr : store::OpenBackend(address, env),
       options.remote_read_only || !(read_only.empty() || read_only == "0" || read_only == "false")};
   for (const std::string& name : store::CredentialVariables(address)) {

@@ -13,7 +13,7 @@ namespace kiln::project {
 
 // All that a front end works with.
 struct Context {
-  const Options& options;
+  const BuildOptions& options;
   const Environment& env;  // Ours, with --env applied.
   store::Store& store;
   engine::Engine& engine;

@@ -8,7 +8,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
-#include "project/hub/manifest.h"
 
 namespace kiln::project {
 namespace {
@@ -37,9 +36,9 @@ std::vector<Version> ParseVersions(std::string_view list, const char* flag, cons
   return versions;
 }
 
-std::vector<Combination> Combinations(const Options& options) {
+std::vector<Combination> Combinations(const BuildOptions& options) {
   Strings backends = ListItems(ToLower(options.toolchain.backend));
-  const Strings known = hub::AllBackends();
+  const Strings known = toolchain::BackendNames();
   for (const std::string& backend : backends) {
     if (std::ranges::count(known, backend) != 0) continue;
     throw InputError(fmt::format("--backend: '{}' is not a backend", backend),
@@ -89,7 +88,7 @@ class CellContext {
  private:
   const Context& whole_;
   Provisioner& provisioner_;
-  Options options_;
+  BuildOptions options_;
   Environment env_;
 };
 
@@ -148,7 +147,7 @@ class Matrix {
 
 }  // namespace
 
-bool IsMatrix(const Options& options, SourceKind kind) {
+bool IsMatrix(const BuildOptions& options, SourceKind kind) {
   // To a recipe, --cuda alone names another machine to plan for.
   return !options.matrix.torch.empty() || !options.matrix.python.empty() ||
          options.matrix.policy.portable || ListItems(options.toolchain.backend).size() > 1 ||

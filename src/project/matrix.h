@@ -8,7 +8,7 @@
 // Builds for several environments at once, or for one whose toolchain is installed on demand.
 namespace kiln::project {
 
-bool IsMatrix(const Options& options, SourceKind kind);
+bool IsMatrix(const BuildOptions& options, SourceKind kind);
 
 struct MatrixCell {
   enum class Status { kBuilt, kSkipped, kFailed };

@@ -39,7 +39,7 @@ struct MatrixOptions {
 };
 
 // What `build` and `plan` were asked, with the settings file merged in.
-struct Options {
+struct BuildOptions {
   std::string source;  // As typed.
   fs::path output;     // -o, absolute. It may not exist yet.
   toolchain::Selection toolchain;

@@ -18,7 +18,7 @@ Level ForMembers(Level level) { return level == kHeld ? kUsed : level == kNamed 
 
 class Liveness {
  public:
-  Liveness(const Outline& outline, const Options& options)
+  Liveness(const Outline& outline, const PruneOptions& options)
       : outline_(outline),
         tokens_(outline.tokens),
         decls_(outline.decls),
@@ -338,7 +338,7 @@ class Liveness {
   const Outline& outline_;
   const Tokens& tokens_;
   const std::vector<Decl>& decls_;
-  const Options& options_;
+  const PruneOptions& options_;
   Survey survey_;
   Demand demand_;
   std::vector<Level> levels_;
@@ -348,7 +348,7 @@ class Liveness {
 
 }  // namespace
 
-std::vector<Fate> DecideFates(const Outline& outline, const Options& options) {
+std::vector<Fate> DecideFates(const Outline& outline, const PruneOptions& options) {
   return Liveness(outline, options).Run();
 }
 

@@ -16,6 +16,6 @@ enum class Fate : std::uint8_t {
 };
 
 // Works out, by DeclId, what the kept code can reach.
-std::vector<Fate> DecideFates(const Outline& outline, const Options& options);
+std::vector<Fate> DecideFates(const Outline& outline, const PruneOptions& options);
 
 }  // namespace kiln::prune

@@ -10,7 +10,7 @@ namespace {
 
 class Rewriter {
  public:
-  Rewriter(const Outline& outline, const Options& options)
+  Rewriter(const Outline& outline, const PruneOptions& options)
       : outline_(outline),
         tokens_(outline.tokens),
         fates_(DecideFates(outline, options)),
@@ -133,7 +133,7 @@ class Rewriter {
 
 }  // namespace
 
-Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const Options& options) {
+Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const PruneOptions& options) {
   const std::optional<Tokens> tokens = Tokenize(text, zone_of);
   if (!tokens) return {.text = std::string(text)};
   const Outline outline(*tokens);

@@ -28,7 +28,7 @@ enum class Depth {
   kCautious,  // Whatever stays, stays with its body.
 };
 
-struct Options {
+struct PruneOptions {
   Pass pass = Pass::kHost;
   Depth depth = Depth::kDeep;
   // The host half of a CUDA source registers the variables of the device half, some of which are
@@ -53,6 +53,6 @@ using ZoneOfFile = std::function<Zone(std::string_view file)>;
 
 // Every token that stays keeps its file, line and column. Text whose brackets do not match comes
 // back unchanged, for the compiler to report.
-Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const Options& options);
+Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const PruneOptions& options);
 
 }  // namespace kiln::prune

@@ -7,7 +7,8 @@
 namespace kiln::prune {
 namespace {
 
-bool IsRoot(const Outline& outline, const Decl& decl, bool has_effect, const Options& options) {
+bool IsRoot(const Outline& outline, const Decl& decl, bool has_effect,
+            const PruneOptions& options) {
   if (has_effect && decl.kind == Decl::kFunction && decl.body != 0 &&
       !decl.Has(Decl::kInTemplate)) {
     return true;
@@ -21,7 +22,7 @@ bool IsRoot(const Outline& outline, const Decl& decl, bool has_effect, const Opt
 
 }  // namespace
 
-Survey::Survey(const Outline& outline, const Options& options)
+Survey::Survey(const Outline& outline, const PruneOptions& options)
     : names(outline.tokens.symbols.size()),
       effects(FindEffects(outline)),
       roots(outline.decls.size()) {

@@ -9,7 +9,7 @@ namespace kiln::prune {
 
 // What is known of a translation unit before liveness starts to spread.
 struct Survey {
-  Survey(const Outline& outline, const Options& options);
+  Survey(const Outline& outline, const PruneOptions& options);
 
   // True of some declaration of that name, anywhere.
   struct Name {

@@ -57,7 +57,7 @@ fs::path SpareWorkspaces() {
 }  // namespace
 
 struct Store::State {
-  State(const fs::path& root, const Options& options)
+  State(const fs::path& root, const StoreOptions& options)
       : root(Absolute(root)), limit_bytes(options.size_limit_bytes), memo(this->root / kMemoFile) {
     if (options.remote) remote.emplace(options.remote, this->root, options.remote_read_only);
     Workspace::Sweep(this->root / kWorkspacesFolder);
@@ -175,13 +175,13 @@ fs::path DefaultRoot(const Environment& env) {
 std::uint64_t SizeLimit(const Environment& env) {
   const std::string text = Lookup(env, "TORCHKILN_CACHE_SIZE");
   try {
-    return text.empty() ? Options().size_limit_bytes : ParseSize(text);
+    return text.empty() ? StoreOptions().size_limit_bytes : ParseSize(text);
   } catch (const InputError& error) {
     throw InputError(fmt::format("TORCHKILN_CACHE_SIZE: {}", error.what()), error.hint());
   }
 }
 
-Store::Store(const fs::path& root, const Options& options)
+Store::Store(const fs::path& root, const StoreOptions& options)
     : state_(std::make_unique<State>(root, options)) {}
 
 Store::~Store() {

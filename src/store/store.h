@@ -23,7 +23,7 @@ struct Table {
 
 class Backend;
 
-struct Options {
+struct StoreOptions {
   // Past this, the entries that have gone unused for longest are removed.
   std::uint64_t size_limit_bytes = std::uint64_t{20} << 30;
   // A cache shared with other machines. It is asked for what is not here, and given what is new.
@@ -38,7 +38,7 @@ std::uint64_t SizeLimit(const Environment& env);
 // a store that cannot be written costs one warning, never the build.
 class Store {
  public:
-  explicit Store(const fs::path& root, const Options& options = {});
+  explicit Store(const fs::path& root, const StoreOptions& options = {});
   ~Store();  // Gives uploads a bounded time to finish.
   const fs::path& root() const;
 

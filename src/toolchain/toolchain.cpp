@@ -111,7 +111,7 @@ void AnnounceArchs(const Toolchain& tools) {
   if (tools.Archs().empty()) {
     throw InputError(
         "there is no GPU here and no list of architectures to build for",
-        fmt::format("pass one, such as --arch '{}'", tools.cuda ? "8.0;9.0" : "gfx90a;gfx942"));
+        fmt::format("pass one, such as --arch '{}'", InfoOf(tools.backend).arch_example));
   }
   if (tools.archs_requested) return;
   log::Note(fmt::format("{}: {} (choose with --arch)",
@@ -134,7 +134,7 @@ std::string ArchsFor(const std::string& list, Backend backend) {
 }
 
 ArchRequest RequestedArchs(const Selection& selection, Backend backend, const Environment& env) {
-  const char* variable = backend == Backend::kRocm ? "PYTORCH_ROCM_ARCH" : "TORCH_CUDA_ARCH_LIST";
+  const char* variable = InfoOf(backend).arch_variable;
   const ArchRequest candidates[] = {
       {selection.archs, "--arch"},
       {Lookup(env, variable), variable},
@@ -144,24 +144,6 @@ ArchRequest RequestedArchs(const Selection& selection, Backend backend, const En
     if (!Trim(list).empty()) return {std::string(Trim(list)), origin};
   }
   return {};
-}
-
-std::string_view BackendName(Backend backend) {
-  if (backend == Backend::kCuda) return "cuda";
-  return backend == Backend::kRocm ? "rocm" : "cpu";
-}
-
-Backend ParseBackend(std::string_view name) {
-  for (const Backend backend : {Backend::kCpu, Backend::kCuda, Backend::kRocm}) {
-    if (BackendName(backend) == ToLower(name)) return backend;
-  }
-  throw InputError(fmt::format("--backend: cannot build for '{}'", name),
-                   "choose cuda, rocm or cpu");
-}
-
-Backend DefaultBackend(const Python& python) {
-  if (python.torch && !python.torch->cuda.empty()) return Backend::kCuda;
-  return python.torch && !python.torch->hip.empty() ? Backend::kRocm : Backend::kCpu;
 }
 
 Strings Toolchain::Archs() const { return cuda ? ArchTexts(cuda_archs) : rocm_archs; }
@@ -180,9 +162,10 @@ void Toolchain::Export(Environment& env) const {
   env["CXX"] = host.cxx;
   if (!host.cc.empty()) env["CC"] = host.cc;
   if (!cuda && !rocm) return;
+  const BackendInfo& info = InfoOf(cuda ? Backend::kCuda : Backend::kRocm);
   const fs::path root = cuda ? cuda->root : rocm->root;
-  env[cuda ? "CUDA_HOME" : "ROCM_PATH"] = root;
-  env[cuda ? "TORCH_CUDA_ARCH_LIST" : "PYTORCH_ROCM_ARCH"] = Join(Archs(), ";");
+  env[info.root_variable] = root;
+  env[info.arch_variable] = Join(Archs(), ";");
   // /usr/bin in front would hide the environment's Python.
   if (root != "/usr") env["PATH"] = (root / "bin").string() + ":" + Lookup(env, "PATH");
 }

@@ -4,18 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "toolchain/backend.h"
 #include "toolchain/cuda.h"
 #include "toolchain/host_compiler.h"
 #include "toolchain/python.h"
 #include "toolchain/rocm.h"
 
 namespace kiln::toolchain {
-
-enum class Backend { kCpu, kCuda, kRocm };
-
-std::string_view BackendName(Backend backend);
-Backend ParseBackend(std::string_view name);   // Throws InputError.
-Backend DefaultBackend(const Python& python);  // The one its Torch was built for; else cpu.
 
 // What the user asked for. An empty field leaves the choice to the environment.
 struct Selection {

@@ -123,6 +123,6 @@ def test_without_namespaces_it_says_so_once_or_refuses(kiln, tmp_path):
 
 
 def test_the_withheld_variables_are_the_documented_ones():
-    listed = (ROOT / "src/project/python/data/withheld.txt").read_text().splitlines()
+    listed = (ROOT / "src/project/data/withheld.txt").read_text().splitlines()
     page = (ROOT / "docs/security.md").read_text()
     assert [line for line in listed if not line.startswith("#") and line not in page] == []

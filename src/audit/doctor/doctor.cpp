@@ -19,7 +19,7 @@ using toolchain::Version;
 
 class Doctor {
  public:
-  Doctor(store::Store& store, const Options& options)
+  Doctor(store::Store& store, const AuditOptions& options)
       : store_(store), options_(options), python_(*options.python) {}
   Diagnosis Run();
 
@@ -44,7 +44,7 @@ class Doctor {
   }
 
   store::Store& store_;
-  const Options& options_;
+  const AuditOptions& options_;
   const toolchain::Python& python_;
   Diagnosis diagnosis_;
 };
@@ -277,7 +277,7 @@ void Doctor::CheckCompilers(const std::optional<toolchain::CudaToolkit>& cuda) {
 
 }  // namespace
 
-Diagnosis DiagnoseMachine(store::Store& store, const Options& options) {
+Diagnosis DiagnoseMachine(store::Store& store, const AuditOptions& options) {
   return Doctor(store, options).Run();
 }
 

@@ -17,9 +17,9 @@ struct Diagnosis {
 
 // Checks Python, Torch, the driver, the CUDA or ROCm toolkit and the host compiler against one
 // another, and the installed packages for files that they overwrote. `options.python` must be set.
-Diagnosis DiagnoseMachine(store::Store& store, const Options& options);
+Diagnosis DiagnoseMachine(store::Store& store, const AuditOptions& options);
 
 // Imports `module` in another process, and explains a failure with the audit of its package.
-Diagnosis DiagnoseModule(const std::string& module, const Options& options);
+Diagnosis DiagnoseModule(const std::string& module, const AuditOptions& options);
 
 }  // namespace kiln::audit

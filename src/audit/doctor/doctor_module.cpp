@@ -25,7 +25,7 @@ struct ImportTrace {
   std::vector<fs::path> tried;
 };
 
-ImportTrace TraceImport(const Strings& modules, const Options& options) {
+ImportTrace TraceImport(const Strings& modules, const AuditOptions& options) {
   Command command{.argv = {options.python->executable, "-c",
                            std::string(Embedded("audit/data/trace_import.py"))},
                   .env = options.env,
@@ -58,7 +58,7 @@ ImportTrace TraceImport(const Strings& modules, const Options& options) {
 
 // The package's native files that the import tried, and the last one that it tried anywhere. A
 // package may swallow a loader's error and fail later, so the last one alone is not enough.
-Findings AuditTried(const ImportTrace& trace, const Options& options) {
+Findings AuditTried(const ImportTrace& trace, const AuditOptions& options) {
   std::set<fs::path> suspects;
   for (const fs::path& file : trace.tried) {
     const auto holds = [&](const fs::path& package) { return IsWithin(file, package); };
@@ -85,7 +85,8 @@ Findings AuditTried(const ImportTrace& trace, const Options& options) {
 }
 
 // A module that was built for another Python is simply not seen.
-std::optional<fs::path> BuiltForAnotherPython(const ImportTrace& trace, const Options& options) {
+std::optional<fs::path> BuiltForAnotherPython(const ImportTrace& trace,
+                                              const AuditOptions& options) {
   std::vector<fs::path> roots = options.python->sys_path;
   roots.push_back(fs::current_path());
   std::vector<fs::path> stems;
@@ -118,7 +119,7 @@ Findings OverwritesIn(const std::vector<fs::path>& packages) {
 }
 
 Finding DescribeFailure(const std::string& module, const ImportTrace& trace, bool explained,
-                        const Options& options) {
+                        const AuditOptions& options) {
   Finding finding{"import-failed", Severity::kError, module, trace.error, "see the other findings"};
   const bool loader_failed = Contains(trace.error, ".so");
   if (const std::optional<fs::path> file = BuiltForAnotherPython(trace, options)) {
@@ -147,7 +148,7 @@ Finding DescribeFailure(const std::string& module, const ImportTrace& trace, boo
 
 }  // namespace
 
-Diagnosis DiagnoseModule(const std::string& module, const Options& options) {
+Diagnosis DiagnoseModule(const std::string& module, const AuditOptions& options) {
   if (module.find_first_of("/ ") != std::string::npos || module.ends_with(".whl") ||
       module.ends_with(".so") || std::ranges::count(Split(module, '.'), "") != 0) {
     throw InputError(fmt::format("'{}' is not the name of a module", module),

@@ -14,7 +14,7 @@ namespace {
 constexpr const char* kGetPatchelf =
     "install a recent one, for instance with `pip install patchelf`";
 
-fs::path FindPatchelf(const Options& options) {
+fs::path FindPatchelf(const AuditOptions& options) {
   Environment env = options.env;
   // One in the environment is usually newer than the system's.
   if (options.python) {
@@ -58,7 +58,7 @@ bool CameOutAsAsked(const NativeFile& file, const ElfEdit& edit, const fs::path&
 }  // namespace
 
 void WritePatched(const NativeFile& file, const ElfEdit& edit, const fs::path& copy,
-                  const Options& options) {
+                  const AuditOptions& options) {
   WriteFile(copy, file.content.bytes(), /*executable=*/true);
   // One change at a time: some releases of patchelf mix up several.
   const auto run = [&](Strings arguments) {

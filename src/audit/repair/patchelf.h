@@ -20,6 +20,6 @@ struct ElfEdit {
 // Writes `file`, edited by patchelf, to `copy`. The copy is then read back, and an Error is thrown
 // unless it has exactly these changes and the same symbols.
 void WritePatched(const NativeFile& file, const ElfEdit& edit, const fs::path& copy,
-                  const Options& options);
+                  const AuditOptions& options);
 
 }  // namespace kiln::audit

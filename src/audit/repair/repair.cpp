@@ -23,7 +23,7 @@ void RefuseToOverwrite(const Subject& subject, const fs::path& target) {
 
 // The platform tag that the wheel's files bear out. One that already holds is kept.
 std::string TruePlatformTag(const fs::path& draft, const package::WheelName& name,
-                            const RepairOptions& repair, const Options& options) {
+                            const RepairOptions& repair, const AuditOptions& options) {
   const Report report = Audit(draft, {.policy = {.manylinux = kBeyondAll}, .check_loading = false});
   // What was excluded on purpose is the user's to provide, but what could not be found is not.
   const bool lacks_libraries =
@@ -51,7 +51,8 @@ std::string TruePlatformTag(const fs::path& draft, const package::WheelName& nam
 }
 
 fs::path WriteMendedWheel(const Subject& subject, const RepairPlan& plan, const fs::path& patched,
-                          const RepairOptions& repair, const Options& options, Strings& changes) {
+                          const RepairOptions& repair, const AuditOptions& options,
+                          Strings& changes) {
   package::Wheel wheel = *subject.wheel;
   for (const std::string& name : plan.removals) wheel.Remove(name);
   for (const auto& [name, rewrite] : plan.rewrites) wheel.PutFile(name, patched / name);
@@ -116,7 +117,8 @@ fs::path WriteMendedLibrary(const Subject& subject, const RepairPlan& plan, cons
 
 }  // namespace
 
-RepairResult Repair(const fs::path& path, const RepairOptions& repair, const Options& options) {
+RepairResult Repair(const fs::path& path, const RepairOptions& repair,
+                    const AuditOptions& options) {
   const std::vector<fs::path> variants = VariantsIn(Absolute(path));
   if (!variants.empty() || IsEnvironmentFolder(path)) {
     throw InputError(

@@ -18,6 +18,6 @@ struct RepairResult {
 
 // Writes a mended copy of a wheel, a library, a variant or another folder, and audits it. The
 // original is never changed. Throws InputError, or Error if a file cannot be patched soundly.
-RepairResult Repair(const fs::path& path, const RepairOptions& repair, const Options& options);
+RepairResult Repair(const fs::path& path, const RepairOptions& repair, const AuditOptions& options);
 
 }  // namespace kiln::audit

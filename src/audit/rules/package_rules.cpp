@@ -176,7 +176,8 @@ std::string WhyVariantDoesNotFit(const std::string& name, const toolchain::Pytho
   return WhyComputeDoesNotFit(parts.end()[compiled ? -3 : -1], torch);
 }
 
-Finding NoVariantFits(const Options& options, const std::string& file, const std::string& reasons) {
+Finding NoVariantFits(const AuditOptions& options, const std::string& file,
+                      const std::string& reasons) {
   const auto& torch = options.python->torch;
   return {"no-variant", options.after_build ? Severity::kWarning : Severity::kError, file,
           fmt::format("no variant is for this environment ({}){}",

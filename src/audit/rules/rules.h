@@ -16,7 +16,7 @@ const std::string& HostMachine();
 
 struct Context {
   const Subject& subject;
-  const Options& options;
+  const AuditOptions& options;
 
   // How grave it is when a tag or a name promises more than the files keep.
   Severity ClaimSeverity() const;
@@ -48,7 +48,8 @@ void CheckWheel(const Context& context, bool for_this_machine, Findings& finding
 void CheckVariant(const Context& context, bool for_this_machine, Findings& findings);
 // Why the Hub's loader would pass over a variant of this name here; "" if it would not.
 std::string WhyVariantDoesNotFit(const std::string& name, const toolchain::Python& python);
-Finding NoVariantFits(const Options& options, const std::string& file, const std::string& reasons);
+Finding NoVariantFits(const AuditOptions& options, const std::string& file,
+                      const std::string& reasons);
 toolchain::Version StableAbiOfVariant(std::string_view name);  // Empty if it names none.
 
 }  // namespace kiln::audit

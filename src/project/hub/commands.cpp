@@ -139,14 +139,7 @@ class CommandWriter {
   }
 
   Strings Definitions() const {
-    static const std::map<std::string, Strings> by_backend = {
-        {"cpu", {"-DCPU_KERNEL"}},
-        {"cuda", {"-DCUDA_KERNEL", "-DUSE_CUDA=1"}},
-        {"metal", {"-DMETAL_KERNEL"}},
-        {"rocm", {"-DROCM_KERNEL", "-DUSE_ROCM=1", "-D__HIP_PLATFORM_AMD__=1"}},
-        {"xpu", {"-DXPU_KERNEL", "-DUSE_XPU"}},
-    };
-    Strings flags = by_backend.at(target_.backend);
+    Strings flags = toolchain::FindBackend(target_.backend)->kernel_defines;
     if (torch_ == nullptr) {
       flags.push_back("-DTVM_FFI_EXTENSION_NAME=" + plan_.ops_name);
       return flags;

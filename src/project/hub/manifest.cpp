@@ -11,10 +11,9 @@
 #include <algorithm>
 
 #include "project/hub/manifest_values.h"
+#include "toolchain/backend.h"
 
 namespace kiln::project::hub {
-
-Strings AllBackends() { return {"cann", "cpu", "cuda", "metal", "neuron", "rocm", "tpu", "xpu"}; }
 
 namespace {
 
@@ -113,7 +112,7 @@ void ReadGeneral(const TomlValue& general, Manifest& manifest) {
   if (const TomlValue* license = field("license")) manifest.license = license->String();
   manifest.upstream = general.StringOr("upstream");
   manifest.source = general.StringOr("source");
-  manifest.backends = ReadChoices(&general.Require("backends"), AllBackends());
+  manifest.backends = ReadChoices(&general.Require("backends"), toolchain::BackendNames());
   manifest.python_depends[""] =
       ReadChoices(general.Find("python-depends"), {"einops", "helion", "tvm-ffi"});
   manifest.kernel_depends[""] = ReadKernelDepends(general.Find("kernel-depends"));
@@ -132,7 +131,7 @@ void ReadTorchTable(const TomlValue& table, Manifest& manifest) {
     manifest.stable_abi[""] = ReadVersion(*stable);
     return;
   }
-  stable->AllowOnly(AllBackends());
+  stable->AllowOnly(toolchain::BackendNames());
   for (const TomlValue& entry : stable->Table()) {
     manifest.stable_abi[entry.key()] = ReadVersion(entry);
   }
@@ -172,7 +171,7 @@ void InferBackends(const TomlValue& file, Manifest& manifest) {
   const TomlValue* universal = table != nullptr ? table->Find("universal") : nullptr;
   if (universal != nullptr && universal->Boolean()) {
     manifest.framework = Framework::kPythonOnly;
-    manifest.backends = AllBackends();
+    manifest.backends = toolchain::BackendNames();
     return;
   }
   if (manifest.kernels.empty()) {

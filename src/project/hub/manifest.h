@@ -81,9 +81,6 @@ fs::path ManifestPath(const fs::path& source);
 // Throws InputError with the line, the cause and a suggestion.
 Manifest ReadManifest(const fs::path& path);
 
-// Every backend that a build.toml may name.
-Strings AllBackends();
-
 // Whether the Hub takes this as a kernel's name.
 bool IsKernelName(std::string_view name);
 

@@ -6,38 +6,36 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "package/variant.h"
+#include "project/finish_wheel.h"
 #include "project/python/built_wheel.h"
 #include "project/python/conventions.h"
-#include "project/python/finish_wheel.h"
 #include "project/python/installer.h"
-#include "project/python/patch.h"
 #include "project/python/pep517.h"
 #include "project/python/python.h"
-#include "project/python/script_sandbox.h"
-#include "project/python/source.h"
+#include "project/script_sandbox.h"
 #include "shim/layout.h"
 #include "shim/server.h"
+#include "source/patch.h"
+#include "source/source.h"
 
 namespace kiln::project::python {
 namespace {
-
-namespace shim = shim;
 
 constexpr std::size_t kShownLogLines = 60;
 
 // All that is settled before anything is unpacked.
 struct PackageBuild {
   const Context& context;
-  SourceSpec spec;
+  source::SourceSpec spec;
   toolchain::Toolchain tools;
-  Source source;
+  source::Source source;
   Environment env;
   std::optional<engine::Confinement> confinement;
 };
 
 // All that a build's scripts are given. What its compilers read besides is in their receipts.
 Digest KeyOfWheel(const PackageBuild& build) {
-  const Options& options = build.context.options;
+  const BuildOptions& options = build.context.options;
   store::Store& store = build.context.store;
   Hasher key;
   key.Add(store.FileDigest(fs::read_symlink("/proc/self/exe")).value_or(Digest()));
@@ -124,7 +122,7 @@ BuiltWheel BuildFromSource(const PackageBuild& build, const fs::path& work, cons
   const Context& context = build.context;
   const fs::path top = build.source.copy_to(work / "source");
   for (const std::string& patch : context.options.python.patches) {
-    ApplyPatch(patch, top, context.env);
+    source::ApplyPatch(patch, top, context.env);
   }
   const fs::path project = Absolute(build.spec.subdirectory, top);
   const BuildSystem system = BuildSystem::Read(project, build.spec.Shown());
@@ -173,14 +171,17 @@ void CheckWheel(const PackageBuild& build, const BuiltWheel& wheel, const fs::pa
 }  // namespace
 
 BuildResult Build(const Context& context) {
-  const Options& options = context.options;
-  PackageBuild build{context, SourceSpec::Parse(options.source),
+  const BuildOptions& options = context.options;
+  PackageBuild build{context, source::SourceSpec::Parse(options.source),
                      toolchain::Discover(context.store, options.toolchain, context.env)};
   package::RequireWritableFolder(options.output);
   build.env = ScriptEnvironment(context, build.tools);
   ForceBackend(build.tools.backend, build.env);
   build.confinement = ScriptConfinement(context, build.tools, build.env);
-  build.source = OpenSource(build.spec, context, build.tools.python);
+  build.source =
+      source::OpenSource(build.spec, {context.store,
+                                      {build.tools.python.executable, context.env, options.offline},
+                                      {options.output, context.store.root()}});
 
   const Digest key = KeyOfWheel(build);
   const TempDir work = MakeWorkFolder(context.store);

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/toml.h"
 #include "project/python/installer.h"
-#include "project/python/script.h"
+#include "source/python_script.h"
 
 namespace kiln::project::python {
 namespace {
@@ -28,9 +28,9 @@ BackendReply CallBackend(const toolchain::Python& python, const WheelJob& job,
                          const Environment& env, bool check_requirements) {
   const fs::path reply_file = job.results / "reply.json";
   RemoveTree(reply_file);
-  Command command =
-      ScriptCommand(python.executable, job.support / "scripts", "build_wheel.py",
-                    WheelRequest(job.system, job.config_settings, check_requirements));
+  Command command = source::ScriptCommand(
+      python.executable, job.support / "scripts", "project/python/data/build_wheel.py",
+      WheelRequest(job.system, job.config_settings, check_requirements));
   command.argv.push_back(reply_file);
   command.cwd = job.project;
   command.env = env;

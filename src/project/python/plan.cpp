@@ -5,16 +5,17 @@
 #include "package/archive.h"
 #include "project/python/pep517.h"
 #include "project/python/python.h"
-#include "project/python/script_sandbox.h"
-#include "project/python/source.h"
+#include "project/script_sandbox.h"
+#include "source/source.h"
 
 namespace kiln::project::python {
 namespace {
 
 // Unknown for a source that would have to be downloaded.
-std::optional<BuildSystem> LocalBuildSystem(const SourceSpec& spec, store::Store& store) {
-  if (spec.kind == SourceSpec::kFolder) return BuildSystem::Read(spec.location, spec.Shown());
-  if (spec.kind != SourceSpec::kArchive) return std::nullopt;
+std::optional<BuildSystem> LocalBuildSystem(const source::SourceSpec& spec, store::Store& store) {
+  if (spec.kind == source::SourceSpec::kFolder)
+    return BuildSystem::Read(spec.location, spec.Shown());
+  if (spec.kind != source::SourceSpec::kArchive) return std::nullopt;
   const TempDir scratch = store.MakeScratch();
   return BuildSystem::Read(package::ExtractArchive(spec.location, scratch / "sdist"), spec.Shown());
 }
@@ -22,8 +23,8 @@ std::optional<BuildSystem> LocalBuildSystem(const SourceSpec& spec, store::Store
 }  // namespace
 
 std::string Plan(const Context& context, nlohmann::json& json) {
-  const Options& options = context.options;
-  const SourceSpec spec = SourceSpec::Parse(options.source);
+  const BuildOptions& options = context.options;
+  const source::SourceSpec spec = source::SourceSpec::Parse(options.source);
   const std::optional<BuildSystem> system = LocalBuildSystem(spec, context.store);
   const toolchain::Toolchain tools =
       toolchain::Discover(context.store, options.toolchain, context.env);

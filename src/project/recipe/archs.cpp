@@ -36,7 +36,7 @@ ArchReview ArchReview::Of(const Node& node, const Machine& machine) {
   if (machine.tools.backend == toolchain::Backend::kCpu) return {};
   const bool cuda = machine.tools.backend == toolchain::Backend::kCuda;
   const Strings& given = cuda ? machine.cuda_capabilities : machine.rocm_targets;
-  ArchReview review{.variable = cuda ? "TORCH_CUDA_ARCH_LIST" : "PYTORCH_ROCM_ARCH"};
+  ArchReview review{.variable = toolchain::InfoOf(machine.tools.backend).arch_variable};
   review.listed = ListedArchs(node, review.variable);
   if (review.listed.empty()) return review;
   review.dropped = ArchsNotIn(given, review.listed);

@@ -39,11 +39,11 @@ void RequireBuildable(const Recipe& recipe, const Inputs& inputs) {
 
 class GraphBuilder {
  public:
-  explicit GraphBuilder(Workshop& workshop)
-      : workshop_(workshop),
-        context_(workshop.context),
-        recipe_(workshop.recipe),
-        fetcher_(context_, workshop.machine.tools.python,
+  explicit GraphBuilder(RecipeBuild& build)
+      : build_(build),
+        context_(build.context),
+        recipe_(build.recipe),
+        fetcher_(context_, build.machine.tools.python,
                  [this](const Node& node, const fs::path& folder) { PostFetch(node, folder); }) {}
 
   BuildResult Build() {
@@ -51,13 +51,13 @@ class GraphBuilder {
       if (node->kind == Node::kDerivation) {
         BuildDerivation(*node);
       } else if (node->kind == Node::kFetch) {
-        workshop_.Place(*node, fetcher_.PathOf(*node));
+        build_.Place(*node, fetcher_.PathOf(*node));
       } else if (node->kind == Node::kLocalSource) {
-        workshop_.Place(*node, node->path);
+        build_.Place(*node, node->path);
         stamps_[node->id] = StampOfSource(node->path);
       } else {
-        workshop_.PlaceInput(*node);
-        for (const fs::path& output : workshop_.inputs.found.at(node->id).outputs) {
+        build_.PlaceInput(*node);
+        for (const fs::path& output : build_.inputs.found.at(node->id).outputs) {
           stamps_[node->id] += StampOfTree(output).Hex();
         }
       }
@@ -68,14 +68,14 @@ class GraphBuilder {
  private:
   std::string StampOfSource(const fs::path& path) const {
     if (!fs::is_directory(path)) return context_.store.FileDigest(path).value_or(Digest()).Hex();
-    return OpenSourceFolder(workshop_, path).ContentDigest(context_.store).Hex();
+    return OpenSourceFolder(build_, path).ContentDigest(context_.store).Hex();
   }
 
   void PostFetch(const Node& node, const fs::path& folder) const {
     const Node script{.id = node.id,
                       .name = node.name,
                       .attrs = {{"buildCommand", {Attribute::kText, {node.fetch.post_fetch}}}}};
-    PhaseRun(workshop_, script, folder).Run(false, false);
+    PhaseRun(build_, script, folder).Run(false, false);
   }
 
   // Only now, so that a build which is up to date needs no download.
@@ -90,13 +90,13 @@ class GraphBuilder {
   // Most joins are of the parts of one toolkit, which here is whole already.
   bool PlaceIfOnePrefix(const Node& node) {
     std::set<std::string> prefixes;
-    for (const std::string& path : node.links) prefixes.insert(workshop_.Resolve(path));
+    for (const std::string& path : node.links) prefixes.insert(build_.Resolve(path));
     const auto is_input = [&](const Node* part) { return part->kind == Node::kInput; };
     if (node.id == recipe_.root || prefixes.size() != 1 || !node.AttrText("buildCommand").empty() ||
         !std::ranges::all_of(recipe_.graph.DependenciesOf(node), is_input)) {
       return false;
     }
-    workshop_.PlaceAsAlias(node, *prefixes.begin());
+    build_.PlaceAsAlias(node, *prefixes.begin());
     for (const Node* part : recipe_.graph.DependenciesOf(node))
       stamps_[node.id] += stamps_[part->id];
     return true;
@@ -104,24 +104,24 @@ class GraphBuilder {
 
   fs::path FolderFor(const Node& node) const {
     if (node.id == recipe_.root) return context_.options.output / FolderNameOf(node);
-    const toolchain::Toolchain& tools = workshop_.machine.tools;
+    const toolchain::Toolchain& tools = build_.machine.tools;
     Hasher place;
-    place.Add(node.id).Add(workshop_.Resolve(node.AllText())).Add(tools.python.executable.native());
+    place.Add(node.id).Add(build_.Resolve(node.AllText())).Add(tools.python.executable.native());
     place.Add(tools.Describe()).Add(Join(tools.Archs(), " "));
-    return workshop_.folder() / "built" /
+    return build_.folder() / "built" /
            fmt::format("{}-{}", place.Finish().Hex().substr(0, 16), FolderNameOf(node));
   }
 
   std::string KeyOf(const Node& node, const fs::path& folder) {
-    const toolchain::Toolchain& tools = workshop_.machine.tools;
-    const Options& options = context_.options;
+    const toolchain::Toolchain& tools = build_.machine.tools;
+    const BuildOptions& options = context_.options;
     Hasher key;
     key.Add(context_.store.FileDigest(fs::read_symlink("/proc/self/exe")).value_or(Digest()));
-    key.Add(node.id).Add(WriteVariables(node, workshop_, folder, {}));
+    key.Add(node.id).Add(WriteVariables(node, build_, folder, {}));
     key.Add(tools.python.stamp).Add(tools.Describe());
     key.Add(fmt::format("{} {} {} {}", tools.archs_requested, options.compile.prune,
-                        options.compile.verify, workshop_.confinement.has_value()));
-    for (const auto& [name, value] : workshop_.env) key.Add(name).Add(value);
+                        options.compile.verify, build_.confinement.has_value()));
+    for (const auto& [name, value] : build_.env) key.Add(name).Add(value);
     for (const fs::path& file : recipe_.graph.FilesOf(node)) key.Add(StampOfSource(file));
     for (const Node* input : recipe_.graph.DependenciesOf(node)) key.Add(stamps_[input->id]);
     return key.Finish().Hex();
@@ -146,7 +146,7 @@ class GraphBuilder {
   void BuildDerivation(const Node& node) {
     if (PlaceIfOnePrefix(node)) return;
     const bool is_check = std::ranges::count(recipe_.checks, node.id) > 0;
-    OutputFolder folder(FolderFor(node), workshop_.folder() / "locks");
+    OutputFolder folder(FolderFor(node), build_.folder() / "locks");
     const std::string key = KeyOf(node, folder.path());
     std::optional<BuildRecord> record = folder.Recall();
     if (record && !is_check && StillHolds(*record, key)) {
@@ -157,7 +157,7 @@ class GraphBuilder {
       record = RunPhases(node, key, folder, is_check);
     }
     if (is_check) log::Info(fmt::format("The check {} passed", node.name));
-    workshop_.Place(node, folder.path());
+    build_.Place(node, folder.path());
     stamps_[node.id] = record->tree + key;
     if (node.id == recipe_.root) ListOutputs(node, folder.path(), record->wheel);
   }
@@ -167,18 +167,18 @@ class GraphBuilder {
     const bool is_root = node.id == recipe_.root;
     FetchFor(node);
     (is_root || !node.attrs.contains("buildCommand") ? log::Info : log::Detail)(
-        fmt::format("Building {} with {}", node.name, workshop_.machine.tools.Describe()));
+        fmt::format("Building {} with {}", node.name, build_.machine.tools.Describe()));
     folder.Begin();
-    PhaseRun run(workshop_, node, folder.path());
+    PhaseRun run(build_, node, folder.path());
     run.Run(is_root, is_check);
     BuildRecord record{.key = key, .receipts = run.report().receipts, .notes = run.findings()};
     if (context_.options.allow_network) record.receipts.reset();
     if (!is_root) {
-      CheckImports(workshop_, node, run, folder.path());
+      CheckImports(build_, node, run, folder.path());
       return folder.Commit(record);
     }
     const TempDir scratch = context_.store.MakeScratch();
-    if (const fs::path wheel = FinishPackage(workshop_, run, folder.path(), scratch.path());
+    if (const fs::path wheel = FinishPackage(build_, run, folder.path(), scratch.path());
         !wheel.empty()) {
       record.wheel = wheel.filename();
       WriteFileAtomically(context_.options.output / record.wheel, ReadFile(wheel));
@@ -191,7 +191,7 @@ class GraphBuilder {
   void ListOutputs(const Node& node, const fs::path& folder, const std::string& wheel) {
     if (!wheel.empty()) result_.outputs.push_back(context_.options.output / wheel);
     const auto in_wheel = [&](const fs::path& file) {
-      return IsWithin(file, workshop_.machine.SitePackages()) || IsWithin(file, "bin");
+      return IsWithin(file, build_.machine.SitePackages()) || IsWithin(file, "bin");
     };
     if (!wheel.empty() && node.outputs.size() == 1 &&
         std::ranges::all_of(ListFiles(folder / node.outputs[0]), in_wheel)) {
@@ -200,7 +200,7 @@ class GraphBuilder {
     for (const std::string& output : node.outputs) result_.outputs.push_back(folder / output);
   }
 
-  Workshop& workshop_;
+  RecipeBuild& build_;
   const Context& context_;
   const Recipe& recipe_;
   Fetcher fetcher_;
@@ -220,8 +220,8 @@ BuildResult BuildRecipe(const Context& context) {
   RequireBuildable(recipe, inputs);
   package::RequireWritableFolder(context.options.output);
   ArchReview::Of(recipe.Root(), machine).Warn(machine);
-  Workshop workshop(context, machine, catalog, recipe, inputs);
-  return GraphBuilder(workshop).Build();
+  RecipeBuild build(context, machine, catalog, recipe, inputs);
+  return GraphBuilder(build).Build();
 }
 
 }  // namespace kiln::project::recipe

@@ -2,18 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/file_lock.h"
 #include "base/http.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "nix/hashes.h"
 #include "package/archive.h"
-#include "project/python/git.h"
-#include "project/python/script.h"
 #include "project/recipe/outputs.h"
+#include "source/git.h"
+#include "source/index.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -51,19 +48,14 @@ fs::path Fetcher::PathOf(const Node& node) const {
 void Fetcher::DownloadFromIndex(const std::string& url, const fs::path& file) const {
   const TempDir folder(file.parent_path());
   const fs::path address = url;
-  Command command = python::ScriptCommand(python_.executable, folder / "scripts", "fetch_sdist.py",
-                                          {{"project", address.parent_path().filename().string()},
-                                           {"file", address.filename().string()},
-                                           {"cwd", fs::current_path().string()},
-                                           {"offline", false}});
-  command.cwd = folder.path();
-  command.env = context_.env;
-  const ProcessResult result = RunProcess(command);
-  if (!result.ok()) {
-    throw Error(
-        fmt::format("cannot download {}: {}", address.filename().string(), Trim(result.err)));
+  const source::IndexAccess access{python_.executable, context_.env};
+  try {
+    const std::string project = address.parent_path().filename();
+    fs::rename(source::FetchProjectFile(access, project, address.filename(), folder.path()).file,
+               file);
+  } catch (const Error& error) {
+    throw Error(fmt::format("cannot download {}: {}", address.filename().string(), error.what()));
   }
-  fs::rename(folder / address.filename(), file);
 }
 
 void Fetcher::Download(const std::string& url, const fs::path& file) const {
@@ -75,14 +67,14 @@ void Fetcher::Download(const std::string& url, const fs::path& file) const {
 }
 
 void Fetcher::Clone(const Fetch& fetch, const fs::path& folder) const {
-  const python::GitSource source{fetch.urls.at(0), fetch.rev};
+  const source::GitSource source{fetch.urls.at(0), fetch.rev};
   Environment env = context_.env;
   // The hash is that of the files as they were committed, whatever the user's git would convert.
   env.insert({{"GIT_CONFIG_COUNT", "1"},
               {"GIT_CONFIG_KEY_0", "core.autocrlf"},
               {"GIT_CONFIG_VALUE_0", "false"},
               {"GIT_LFS_SKIP_SMUDGE", "1"}});
-  python::CheckOut(source, python::ResolveCommit(source, env), folder, env, fetch.submodules);
+  source::CheckOut(source, source::ResolveCommit(source, env), folder, env, fetch.submodules);
   RemoveGitData(folder);
 }
 

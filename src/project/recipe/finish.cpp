@@ -2,33 +2,33 @@
 
 #include "audit/check.h"
 #include "package/wheel.h"
-#include "project/python/finish_wheel.h"
+#include "project/finish_wheel.h"
 #include "project/recipe/variables.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
 namespace {
 
-audit::OutputCheck CheckFor(const Workshop& workshop, const Node& node, const PhaseRun& run,
+audit::OutputCheck CheckFor(const RecipeBuild& build, const Node& node, const PhaseRun& run,
                             const fs::path& outputs) {
-  const toolchain::Toolchain& tools = workshop.machine.tools;
+  const toolchain::Toolchain& tools = build.machine.tools;
   audit::OutputCheck check{.python = tools.python,
                            .backend = tools.backend,
-                           .archs = python::ArchsOfEveryKernel(tools, run.report()),
+                           .archs = ArchsOfEveryKernel(tools, run.report()),
                            .build_folders = {run.work()},
-                           .env = workshop.env,
-                           .confinement = workshop.confinement};
+                           .env = build.env,
+                           .confinement = build.confinement};
   if (const Strings imports = node.AttrWords("pythonImportsCheck"); !imports.empty()) {
     check.imports = imports;
   }
   if (!node.AttrText("dontUsePythonImportsCheck").empty()) check.imports = Strings();
 
-  Strings python_path = InputSettings::Of(node, workshop).python_path;
+  Strings python_path = InputSettings::Of(node, build).python_path;
   if (check.env.contains("PYTHONPATH")) python_path.push_back(check.env["PYTHONPATH"]);
   if (!python_path.empty()) check.env["PYTHONPATH"] = Join(python_path, ":");
   if (check.confinement) {
     check.confinement->readable.push_back(outputs);
-    for (const fs::path& path : workshop.ReadableFor(node))
+    for (const fs::path& path : build.ReadableFor(node))
       check.confinement->readable.push_back(path);
   }
   return check;
@@ -45,37 +45,37 @@ Strings PackagesIn(const fs::path& folder) {
 
 }  // namespace
 
-void CheckImports(const Workshop& workshop, const Node& node, const PhaseRun& run,
+void CheckImports(const RecipeBuild& build, const Node& node, const PhaseRun& run,
                   const fs::path& outputs) {
   if (node.AttrWords("pythonImportsCheck").empty()) return;
-  audit::OutputCheck check = CheckFor(workshop, node, run, outputs);
-  const fs::path site = outputs / "out" / workshop.machine.SitePackages();
+  audit::OutputCheck check = CheckFor(build, node, run, outputs);
+  const fs::path site = outputs / "out" / build.machine.SitePackages();
   check.output = toolchain::Present(site) ? site : outputs / "out";
-  audit::CheckOutput(workshop.context.store, check);
+  audit::CheckOutput(build.context.store, check);
 }
 
-fs::path FinishPackage(const Workshop& workshop, const PhaseRun& run, const fs::path& outputs,
+fs::path FinishPackage(const RecipeBuild& build, const PhaseRun& run, const fs::path& outputs,
                        const fs::path& scratch) {
-  const Node& node = workshop.recipe.Root();
-  const toolchain::Toolchain& tools = workshop.machine.tools;
-  audit::OutputCheck check = CheckFor(workshop, node, run, outputs);
+  const Node& node = build.recipe.Root();
+  const toolchain::Toolchain& tools = build.machine.tools;
+  audit::OutputCheck check = CheckFor(build, node, run, outputs);
   // A wheel holds copies of what split outputs reach by links and paths, so each can fail alone.
-  if (run.Wheel().empty() || node.outputs.size() > 1) CheckImports(workshop, node, run, outputs);
+  if (run.Wheel().empty() || node.outputs.size() > 1) CheckImports(build, node, run, outputs);
   if (run.Wheel().empty()) {
-    if (check.imports || !InputSettings::Of(node, workshop).has_torch) return {};
+    if (check.imports || !InputSettings::Of(node, build).has_torch) return {};
     check.output = outputs / "out";
     check.imports = PackagesIn(check.output);
-    if (!check.imports->empty()) audit::CheckOutput(workshop.context.store, check);
+    if (!check.imports->empty()) audit::CheckOutput(build.context.store, check);
     return {};
   }
 
   package::Wheel wheel = package::Wheel::Open(run.Wheel());
-  python::MakeTagsHonest(wheel, tools.python);
-  if (InputSettings::Of(node, workshop).has_torch) {
-    python::RecordToolchain(wheel, tools, python::ArchsOfAnyKernel(tools, run.report()));
+  MakeTagsHonest(wheel, tools.python);
+  if (InputSettings::Of(node, build).has_torch) {
+    RecordToolchain(wheel, tools, ArchsOfAnyKernel(tools, run.report()));
   }
-  check.output = wheel.Write(scratch, package::SourceDateEpoch(workshop.context.env));
-  audit::CheckOutput(workshop.context.store, check);
+  check.output = wheel.Write(scratch, package::SourceDateEpoch(build.context.env));
+  audit::CheckOutput(build.context.store, check);
   return check.output;
 }
 

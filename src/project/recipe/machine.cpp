@@ -77,7 +77,7 @@ Version ParseVersionOption(const std::string& text, std::string_view option) {
                    "write it as in --cuda 12.8 or --rocm 6.3.3");
 }
 
-Backend BackendForPlan(const Options& options, const toolchain::Python& python) {
+Backend BackendForPlan(const BuildOptions& options, const toolchain::Python& python) {
   if (!options.toolchain.backend.empty()) return toolchain::ParseBackend(options.toolchain.backend);
   if (options.recipe.system.ends_with("-darwin")) return Backend::kCpu;
   if (!options.cuda_version.empty()) return Backend::kCuda;
@@ -100,7 +100,7 @@ void TakeRequestedArchs(const toolchain::Selection& selection, const Environment
 }
 
 toolchain::Toolchain ToolsForPlan(const Context& context, const Environment& env) {
-  const Options& options = context.options;
+  const BuildOptions& options = context.options;
   toolchain::Toolchain tools{
       .python = toolchain::FindPython(context.store, options.toolchain.python, env)};
   tools.backend = BackendForPlan(options, tools.python);
@@ -124,7 +124,7 @@ Machine Machine::ForBuild(const Context& context) {
 }
 
 Machine Machine::ForPlan(const Context& context) {
-  const Options& options = context.options;
+  const BuildOptions& options = context.options;
   Machine machine = WithSuppliedInputs(context);
   machine.tools = ToolsForPlan(context, machine.env);
   FillInFromTools(context, machine);

@@ -9,13 +9,13 @@
 #include "base/log.h"
 #include "package/archive.h"
 #include "project/python/conventions.h"
-#include "project/python/script.h"
-#include "project/python/script_sandbox.h"
 #include "project/recipe/archs.h"
 #include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/variables.h"
+#include "project/script_sandbox.h"
 #include "shim/nix_flags.h"
+#include "source/python_script.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -28,7 +28,7 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
   }
 }
 
-[[noreturn]] void ThrowPhaseFailure(const Workshop& workshop, const Node& node,
+[[noreturn]] void ThrowPhaseFailure(const RecipeBuild& build, const Node& node,
                                     const PhaseLog& output, const shim::Report& report,
                                     int status) {
   const std::string tail = output.Tail();
@@ -40,8 +40,8 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
   }
   std::string hint = compiler_failed ? report.advice : output.hint();
   if (hint.empty() && output.error().empty()) {
-    hint = python::AdviceForScript(tail, workshop.confinement.has_value(),
-                                   workshop.context.options.allow_network);
+    hint = python::AdviceForScript(tail, build.confinement.has_value(),
+                                   build.context.options.allow_network);
   }
   if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
   throw Error(
@@ -59,10 +59,10 @@ void SweepWorkFolders(const fs::path& parent) {
 
 }  // namespace
 
-python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& folder) {
-  const fs::path tree = workshop.recipe.file.parent_path();
-  const std::string& given = workshop.context.options.recipe.source;
-  std::vector<fs::path> excluded = {workshop.context.options.output, folder / ".git"};
+source::SourceTree OpenSourceFolder(const RecipeBuild& build, const fs::path& folder) {
+  const fs::path tree = build.recipe.file.parent_path();
+  const std::string& given = build.context.options.recipe.source;
+  std::vector<fs::path> excluded = {build.context.options.output, folder / ".git"};
   if (IsWithin(toolchain::Resolved(folder), tree) &&
       (given.empty() || toolchain::Resolved(given) != toolchain::Resolved(folder))) {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -72,14 +72,14 @@ python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& fo
       excluded.push_back(entry);
     }
   }
-  return python::SourceTree(folder, excluded);
+  return source::SourceTree(folder, excluded);
 }
 
-PhaseRun::PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs)
-    : workshop_(workshop),
+PhaseRun::PhaseRun(const RecipeBuild& build, const Node& node, fs::path outputs)
+    : build_(build),
       node_(node),
       outputs_(std::move(outputs)),
-      folder_(workshop.folder() / "work" / HashBytes(outputs_.native()).Hex().substr(0, 12)),
+      folder_(build.folder() / "work" / HashBytes(outputs_.native()).Hex().substr(0, 12)),
       lock_(FileLock::Acquire(folder_ / "lock")),
       work_(folder_ / "work"),
       own_(folder_ / "own") {
@@ -98,8 +98,8 @@ fs::path PhaseRun::UnpackSource() const {
       node_.AttrText("format") == "wheel") {
     return {};
   }
-  const fs::path path = toolchain::Resolved(workshop_.Resolve(src));
-  const Node* origin = workshop_.recipe.graph.NodeAt(src);
+  const fs::path path = toolchain::Resolved(build_.Resolve(src));
+  const Node* origin = build_.recipe.graph.NodeAt(src);
   const bool replaced = origin != nullptr && origin->kind == Node::kLocalSource;
   if (!fs::is_directory(path) && !replaced) return {};
 
@@ -110,7 +110,7 @@ fs::path PhaseRun::UnpackSource() const {
   if (!fs::is_directory(path)) {
     fs::rename(package::ExtractArchive(path, work_ / "archive"), copy);
   } else if (origin == nullptr || replaced) {
-    OpenSourceFolder(workshop_, path).CopyTo(copy);
+    OpenSourceFolder(build_, path).CopyTo(copy);
   } else {
     CopyWritable(path, copy);
   }
@@ -122,10 +122,9 @@ void PhaseRun::WriteScripts(const Environment& own) const {
   for (const auto& [path, text] : EmbeddedFiles()) {
     if (path.starts_with(kShellData)) WriteFile(own_ / path.substr(kShellData.size()), text);
   }
-  const fs::path& python = workshop_.machine.tools.python.executable;
-  python::ScriptCommand(python, own_ / "python", "", {});
-  WriteFile(own_ / "python/check_dependencies.py",
-            Embedded("project/recipe/data/check_dependencies.py"));
+  const fs::path& python = build_.machine.tools.python.executable;
+  source::WriteScript("project/recipe/data/check_dependencies.py", own_ / "python");
+  source::WriteScript("project/python/data/build_wheel.py", own_ / "python");
 
   // These are programs and not functions, since recipes also start them through find and xargs.
   const auto program = [&](const char* name, const std::string& command) {
@@ -139,28 +138,27 @@ void PhaseRun::WriteScripts(const Environment& own) const {
     if (toolchain::Resolved(python.parent_path() / name) == toolchain::Resolved(python)) continue;
     program(name, "exec " + ShellQuote(python.native()));
   }
-  WriteFile(own_ / "attrs.sh",
-            WriteVariables(node_, workshop_, workshop_.links().Plain(outputs_), own));
+  WriteFile(own_ / "attrs.sh", WriteVariables(node_, build_, build_.links().Plain(outputs_), own));
 }
 
 shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpus) const {
-  const toolchain::Toolchain& tools = workshop_.machine.tools;
-  shim::ServerOptions options{.env = workshop_.env,
+  const toolchain::Toolchain& tools = build_.machine.tools;
+  shim::ServerOptions options{.env = build_.env,
                               .roots = {{"work", work_}},
-                              .confinement = workshop_.confinement,
+                              .confinement = build_.confinement,
                               .archs_origin = tools.archs_origin};
   if (!source.empty()) options.roots.push_back({"source", source});
   // A recipe that narrows the list knows what its package cannot be built for.
-  const ArchReview archs = ArchReview::Of(node_, workshop_.machine);
+  const ArchReview archs = ArchReview::Of(node_, build_.machine);
   if (tools.archs_requested && (archs.overruled || archs.dropped.empty())) {
     options.archs = tools.cuda_archs;
   }
 
   Environment& env = options.env;
-  python::UsePrivateFolders(work_, env);
+  UsePrivateFolders(work_, env);
   env["PATH"] = (own_ / "bin").string() + ":" + env["PATH"];
   env["TORCHKILN_PROGRAM"] = fs::read_symlink("/proc/self/exe");
-  env["NIX_BUILD_CORES"] = std::to_string(workshop_.context.engine.jobs());
+  env["NIX_BUILD_CORES"] = std::to_string(build_.context.engine.jobs());
   env["NIX_BUILD_TOP"] = work_ / "build";
   env[shim::kNixFlagsSwitch] = "1";
   if (options.confinement) {
@@ -168,7 +166,7 @@ shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpu
     options.confinement->temporary = env.at("TMPDIR");
     options.confinement->gpus = wants_gpus;
     options.confinement->readable.push_back(own_);
-    for (const fs::path& path : workshop_.ReadableFor(node_)) {
+    for (const fs::path& path : build_.ReadableFor(node_)) {
       options.confinement->readable.push_back(path);
     }
   }
@@ -178,14 +176,14 @@ shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpu
 void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
   if (!node_.links.empty()) {
     std::vector<fs::path> prefixes;
-    for (const std::string& path : node_.links) prefixes.emplace_back(workshop_.Resolve(path));
+    for (const std::string& path : node_.links) prefixes.emplace_back(build_.Resolve(path));
     WriteLinks(MergePrefixes(prefixes), outputs_ / "out");
   }
   const fs::path source = UnpackSource();
   WriteScripts({{"kilnUnpacked", source}, {"kilnWheelFolder", wants_wheel ? work_ / "wheel" : ""}});
 
-  const Context& context = workshop_.context;
-  PhaseLog output(node_.name, CmakeReport(workshop_.catalog, workshop_.machine.cuda_version[0]));
+  const Context& context = build_.context;
+  PhaseLog output(node_.name, CmakeReport(build_.catalog, build_.machine.cuda_version[0]));
   shim::Server server(context.engine, context.compiler, ShimOptions(source, wants_gpus));
   const ProcessResult result = RunProcess(
       server.Prepare({.argv = {"bash", own_ / "setup.sh"},
@@ -195,7 +193,7 @@ void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
   report_ = server.Finish();
   output.Finish();
   findings_ = output.findings();
-  if (!result.ok()) ThrowPhaseFailure(workshop_, node_, output, report_, result.status);
+  if (!result.ok()) ThrowPhaseFailure(build_, node_, output, report_, result.status);
 
   for (const std::string& name : node_.outputs) {
     if (fs::exists(fs::symlink_status(outputs_ / name))) continue;

@@ -3,15 +3,15 @@
 #include <string>
 
 #include "base/file_lock.h"
-#include "project/python/source_tree.h"
-#include "project/recipe/workshop.h"
+#include "project/recipe/recipe_build.h"
 #include "shim/server.h"
+#include "source/tree.h"
 
 namespace kiln::project::recipe {
 
 // A folder that serves as `src`. One in the recipe's tree is taken without the links that lead out
 // of that, since a recipe reads only its own tree.
-python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& folder);
+source::SourceTree OpenSourceFolder(const RecipeBuild& build, const fs::path& folder);
 
 // One run of a derivation's phases, in the sandbox, with its compiles going through the engine.
 //
@@ -21,7 +21,7 @@ python::SourceTree OpenSourceFolder(const Workshop& workshop, const fs::path& fo
 class PhaseRun {
  public:
   // `outputs` exists, and is the folder for `out` and the rest.
-  PhaseRun(const Workshop& workshop, const Node& node, fs::path outputs);
+  PhaseRun(const RecipeBuild& build, const Node& node, fs::path outputs);
   ~PhaseRun();
   PhaseRun(const PhaseRun&) = delete;
   PhaseRun& operator=(const PhaseRun&) = delete;
@@ -39,7 +39,7 @@ class PhaseRun {
   void WriteScripts(const Environment& own) const;
   shim::ServerOptions ShimOptions(const fs::path& source, bool wants_gpus) const;
 
-  const Workshop& workshop_;
+  const RecipeBuild& build_;
   const Node& node_;
   fs::path outputs_;
   fs::path folder_;

@@ -63,9 +63,9 @@ void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& link
   }
 }
 
-void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const Workshop& workshop,
+void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const RecipeBuild& build,
               InputSettings& settings) {
-  const auto& torch = workshop.machine.tools.python.torch;
+  const auto& torch = build.machine.tools.python.torch;
   const bool in_torch = torch && toolchain::Resolved(prefix) == toolchain::Resolved(torch->root);
   if (origin == FoundInput::kBuiltIn || origin == FoundInput::kPython ||
       origin == FoundInput::kSystem || in_torch || prefix == "/usr") {
@@ -78,22 +78,22 @@ void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const Workshop&
   // Torch loads its own GPU libraries first, and a path to them would tie the result to this place.
   const bool loaded_by_torch =
       settings.has_torch && origin != FoundInput::kSupplied && origin != FoundInput::kPrefix;
-  AddPrefix(prefix, !loaded_by_torch, workshop.links(), settings);
+  AddPrefix(prefix, !loaded_by_torch, build.links(), settings);
 }
 
-void AddInput(const UsedInput& input, const Workshop& workshop, InputSettings& settings) {
+void AddInput(const UsedInput& input, const RecipeBuild& build, InputSettings& settings) {
   if (input.node == nullptr || input.node->kind != Node::kInput) {
-    return AddPlace(workshop.Resolve(input.path), FoundInput::kSupplied, workshop, settings);
+    return AddPlace(build.Resolve(input.path), FoundInput::kSupplied, build, settings);
   }
-  const Package* package = workshop.catalog.Find(input.node->scope, input.node->name);
+  const Package* package = build.catalog.Find(input.node->scope, input.node->name);
   if (input.direct && package != nullptr) AddOnce(settings.hooks, package->hook);
-  const FoundInput& found = workshop.inputs.found.at(input.node->id);
+  const FoundInput& found = build.inputs.found.at(input.node->id);
   if (found.outputs.size() < 2) {
-    return AddPlace(workshop.Resolve(input.path), found.origin, workshop, settings);
+    return AddPlace(build.Resolve(input.path), found.origin, build, settings);
   }
   // By their own paths, so that the result does not depend on the links in the store.
   for (const fs::path& output : found.outputs) {
-    AddPlace(workshop.links().Plain(output), found.origin, workshop, settings);
+    AddPlace(build.links().Plain(output), found.origin, build, settings);
   }
 }
 
@@ -105,8 +105,8 @@ bool IsShellName(std::string_view name) {
 
 class VariableWriter {
  public:
-  VariableWriter(const Node& node, const Workshop& workshop, const fs::path& outputs)
-      : node_(node), workshop_(workshop), outputs_(outputs) {}
+  VariableWriter(const Node& node, const RecipeBuild& build, const fs::path& outputs)
+      : node_(node), build_(build), outputs_(outputs) {}
 
   void Set(const std::string& name, const std::string& value, bool exported) {
     // The kernel starts no program whose environment has a longer one.
@@ -141,24 +141,24 @@ class VariableWriter {
 
  private:
   std::string Quoted(const std::string& value) const {
-    return ShellQuote(WithOutputs(workshop_.Resolve(value), node_, outputs_));
+    return ShellQuote(WithOutputs(build_.Resolve(value), node_, outputs_));
   }
 
   const Node& node_;
-  const Workshop& workshop_;
+  const RecipeBuild& build_;
   const fs::path& outputs_;
   std::string text_;
 };
 
-void WriteInputSettings(const InputSettings& settings, const Workshop& workshop,
+void WriteInputSettings(const InputSettings& settings, const RecipeBuild& build,
                         VariableWriter& writer) {
   Strings prefixes = settings.prefixes;
   Strings pkg_config;
   for (const std::string& prefix : prefixes) {
     pkg_config.insert(pkg_config.end(), {prefix + "/lib/pkgconfig", prefix + "/share/pkgconfig"});
   }
-  if (const auto& torch = workshop.machine.tools.python.torch; torch && settings.has_torch) {
-    prefixes.push_back(workshop.links().Plain(torch->root));
+  if (const auto& torch = build.machine.tools.python.torch; torch && settings.has_torch) {
+    prefixes.push_back(build.links().Plain(torch->root));
   }
   Strings link_flags = settings.link_flags;
   for (const std::string& folder : settings.library_folders) link_flags.push_back("-L" + folder);
@@ -175,22 +175,22 @@ void WriteInputSettings(const InputSettings& settings, const Workshop& workshop,
 
 }  // namespace
 
-InputSettings InputSettings::Of(const Node& node, const Workshop& workshop) {
+InputSettings InputSettings::Of(const Node& node, const RecipeBuild& build) {
   std::vector<UsedInput> used;
   for (const auto& [role, paths] : node.inputs) {
-    for (const std::string& path : paths) CollectInputs(workshop.recipe.graph, path, true, used);
+    for (const std::string& path : paths) CollectInputs(build.recipe.graph, path, true, used);
   }
   InputSettings settings;
   settings.has_torch = std::ranges::any_of(used, [](const UsedInput& input) {
     return input.node != nullptr && input.node->kind == Node::kInput && input.node->name == "torch";
   });
-  for (const UsedInput& input : used) AddInput(input, workshop, settings);
+  for (const UsedInput& input : used) AddInput(input, build, settings);
   return settings;
 }
 
-std::string WriteVariables(const Node& node, const Workshop& workshop, const fs::path& outputs,
+std::string WriteVariables(const Node& node, const RecipeBuild& build, const fs::path& outputs,
                            const Environment& own) {
-  VariableWriter writer(node, workshop, outputs);
+  VariableWriter writer(node, build, outputs);
   writer.Set("name", node.name, !node.structured);
   for (const auto& [name, attribute] : node.attrs) writer.SetAttribute(name, attribute);
   for (const auto& [role, paths] : node.inputs)
@@ -198,15 +198,15 @@ std::string WriteVariables(const Node& node, const Workshop& workshop, const fs:
   for (const auto& [name, value] : node.env) writer.Set(name, value, true);
   for (const std::string& output : node.outputs) writer.Set(output, outputs / output, true);
 
-  if (const ArchReview archs = ArchReview::Of(node, workshop.machine); archs.overruled) {
-    writer.Set(archs.variable, Join(workshop.machine.tools.Archs(), ";"), true);
+  if (const ArchReview archs = ArchReview::Of(node, build.machine); archs.overruled) {
+    writer.Set(archs.variable, Join(build.machine.tools.Archs(), ";"), true);
   }
-  for (const auto& [name, value] : workshop.context.options.env) {
+  for (const auto& [name, value] : build.context.options.env) {
     // The others are in the environment already, and may have had shims put in their place.
     const bool overrides = node.env.contains(name) || node.attrs.contains(name);
-    if (overrides || !workshop.env.contains(name)) writer.Set(name, value, true);
+    if (overrides || !build.env.contains(name)) writer.Set(name, value, true);
   }
-  WriteInputSettings(InputSettings::Of(node, workshop), workshop, writer);
+  WriteInputSettings(InputSettings::Of(node, build), build, writer);
   // So that a program finds the libraries that are installed with it, as under nixpkgs' linker.
   if (node.builder != "python") {
     const bool split = std::ranges::count(node.outputs, "lib") > 0;
@@ -216,8 +216,8 @@ std::string WriteVariables(const Node& node, const Workshop& workshop, const fs:
   writer.Set("__structuredAttrs", node.structured ? "1" : "", false);
   writer.Set("kilnBuilder", node.builder, false);
   writer.Set("kilnOutputs", Join(node.outputs, " "), false);
-  writer.Set("kilnPython", workshop.machine.tools.python.executable, false);
-  writer.Set("kilnSitePackages", workshop.machine.SitePackages(), false);
+  writer.Set("kilnPython", build.machine.tools.python.executable, false);
+  writer.Set("kilnSitePackages", build.machine.SitePackages(), false);
   for (const auto& [name, value] : own) writer.Set(name, value, false);
   return writer.text();
 }

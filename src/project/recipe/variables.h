@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "project/recipe/workshop.h"
+#include "project/recipe/recipe_build.h"
 
 namespace kiln::project::recipe {
 
@@ -17,12 +17,12 @@ struct InputSettings {
   Strings hooks;
   bool has_torch = false;
 
-  static InputSettings Of(const Node& node, const Workshop& workshop);
+  static InputSettings Of(const Node& node, const RecipeBuild& build);
 };
 
 // The script that sets a derivation's attributes and environment for data/shell/setup.sh. Its
 // outputs are under `outputs`. `own` are further shell variables, which are not exported.
-std::string WriteVariables(const Node& node, const Workshop& workshop, const fs::path& outputs,
+std::string WriteVariables(const Node& node, const RecipeBuild& build, const fs::path& outputs,
                            const Environment& own);
 
 }  // namespace kiln::project::recipe

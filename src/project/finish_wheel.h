@@ -4,7 +4,7 @@
 #include "shim/server.h"
 #include "toolchain/toolchain.h"
 
-namespace kiln::project::python {
+namespace kiln::project {
 
 // Narrows tags that promise more than the native files in the wheel can keep, as when a script
 // copies a library into a "pure" wheel.
@@ -23,4 +23,4 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
 Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report);
 Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report);
 
-}  // namespace kiln::project::python
+}  // namespace kiln::project

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/hash.h"
-#include "project/front_end.h"
-#include "toolchain/python.h"
+#include "source/index.h"
+#include "store/store.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 
 // SOURCE as typed, taken apart. Nothing is read or fetched.
 struct SourceSpec {
@@ -30,8 +30,14 @@ struct Source {
   std::vector<fs::path> borrowed;  // Folders outside the copy that it refers to.
 };
 
-// Downloads an sdist, or asks a git server for a commit, where that is needed to know the identity.
-// An exact version is downloaded once. `python` is the one that the sdist must support.
-Source OpenSource(const SourceSpec& spec, const Context& context, const toolchain::Python& python);
+struct SourceOptions {
+  store::Store& store;
+  IndexAccess access;
+  std::vector<fs::path> excluded;  // Folders that are no part of a source, such as the output.
+};
 
-}  // namespace kiln::project::python
+// Downloads an sdist, or asks a git server for a commit, where that is needed to know the identity.
+// An exact version is downloaded once.
+Source OpenSource(const SourceSpec& spec, const SourceOptions& options);
+
+}  // namespace kiln::source

@@ -1,4 +1,4 @@
-#include "project/python/finish_wheel.h"
+#include "project/finish_wheel.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/version.h"
 
-namespace kiln::project::python {
+namespace kiln::project {
 
 void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python) {
   bool native = false;
@@ -59,4 +59,4 @@ Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& 
   return toolchain::ArchTexts(toolchain::Merged(archs));
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::project

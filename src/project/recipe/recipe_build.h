@@ -12,10 +12,10 @@
 namespace kiln::project::recipe {
 
 // What all the derivations of one build share: the recipe, and the path behind each marker.
-class Workshop {
+class RecipeBuild {
  public:
-  Workshop(const Context& context, const Machine& machine, const Catalog& catalog,
-           const Recipe& recipe, const Inputs& inputs);
+  RecipeBuild(const Context& context, const Machine& machine, const Catalog& catalog,
+              const Recipe& recipe, const Inputs& inputs);
 
   const Context& context;
   const Machine& machine;

@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "base/files.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 
 struct GitSource {
   std::string url;
@@ -26,4 +26,4 @@ void CheckOut(const GitSource& source, const std::string& commit, const fs::path
 // `url` without a user name and password, fit to show.
 std::string WithoutCredentials(const std::string& url);
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source

@@ -8,7 +8,7 @@
 #include "toolchain/toolchain.h"
 
 // What a project's own build scripts are given. docs/security.md states it for users.
-namespace kiln::project::python {
+namespace kiln::project {
 
 // Whether a variable differs from one shell or CI job to the next without meaning anything to a
 // build, or holds a secret.
@@ -27,4 +27,4 @@ std::optional<engine::Confinement> ScriptConfinement(const Context& context,
                                                      const toolchain::Toolchain& tools,
                                                      const Environment& env);
 
-}  // namespace kiln::project::python
+}  // namespace kiln::project

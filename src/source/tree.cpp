@@ -1,4 +1,4 @@
-#include "project/python/source_tree.h"
+#include "source/tree.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 #include "base/interrupt.h"
 #include "base/text.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 namespace {
 
 bool HasEntry(const fs::path& folder, const char* name) {
@@ -143,4 +143,4 @@ std::vector<fs::path> SourceTree::Borrowed() const {
   return folders;
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source

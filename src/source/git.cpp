@@ -1,4 +1,4 @@
-#include "project/python/git.h"
+#include "source/git.h"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include "base/process.h"
 #include "package/archive.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 namespace {
 
 ProcessResult TryGit(Strings arguments, const fs::path& cwd, Environment env) {
@@ -101,4 +101,4 @@ std::string WithoutCredentials(const std::string& url) {
   return url.substr(0, scheme + 3) + url.substr(at + 1);
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source

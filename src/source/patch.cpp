@@ -1,11 +1,11 @@
-#include "project/python/patch.h"
+#include "source/patch.h"
 
 #include <fmt/core.h>
 
 #include "base/error.h"
 #include "base/process.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 
 void ApplyPatch(const fs::path& patch, const fs::path& tree, const Environment& env) {
   std::string text = ReadTextFile(patch);
@@ -31,4 +31,4 @@ void ApplyPatch(const fs::path& patch, const fs::path& tree, const Environment& 
                    "make it with `git diff` at the top of this version of the project");
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source

@@ -1,31 +1,29 @@
-#include "project/python/source.h"
+#include "source/source.h"
 
 #include <fmt/core.h>
 
 #include <memory>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "package/archive.h"
-#include "project/python/git.h"
-#include "project/python/script.h"
-#include "project/python/source_tree.h"
+#include "source/git.h"
+#include "source/tree.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 namespace {
 
 // A download's key -> the hex digest of its blob.
 constexpr store::Table kDownloads{"python-download-1"};
 
-Source OpenFolder(const fs::path& folder, const Context& context) {
-  const auto tree = std::make_shared<SourceTree>(
-      folder, std::vector<fs::path>{context.options.output, context.store.root()});
+Source OpenFolder(const fs::path& folder, const SourceOptions& options) {
+  const auto tree = std::make_shared<SourceTree>(folder, options.excluded);
   const auto copy_to = [tree](const fs::path& destination) {
     tree->CopyTo(destination);
     return destination;
   };
-  return {tree->ContentDigest(context.store), copy_to, tree->Borrowed()};
+  return {tree->ContentDigest(options.store), copy_to, tree->Borrowed()};
 }
 
 Source OpenArchive(const fs::path& archive, store::Store& store) {
@@ -38,19 +36,19 @@ Source OpenArchive(const fs::path& archive, store::Store& store) {
   return {*digest, [archive](const fs::path& to) { return package::ExtractArchive(archive, to); }};
 }
 
-void RefuseIfOffline(const SourceSpec& spec, const Context& context) {
-  if (!context.options.offline) return;
+void RefuseIfOffline(const SourceSpec& spec, const SourceOptions& options) {
+  if (!options.access.offline) return;
   throw InputError(fmt::format("{} has to be downloaded, and --offline is set", spec.Shown()),
                    "download it elsewhere, and give the file or folder");
 }
 
-Source OpenGit(const SourceSpec& spec, const Context& context) {
+Source OpenGit(const SourceSpec& spec, const SourceOptions& options) {
   const GitSource git = GitSource::Parse(spec.location).value_or(GitSource());
-  if (!git.url.starts_with("file://")) RefuseIfOffline(spec, context);
-  const std::string commit = ResolveCommit(git, context.env);
-  const auto copy_to = [git, commit, &context](const fs::path& destination) {
+  if (!git.url.starts_with("file://")) RefuseIfOffline(spec, options);
+  const std::string commit = ResolveCommit(git, options.access.env);
+  const auto copy_to = [git, commit, env = options.access.env](const fs::path& destination) {
     log::Info(fmt::format("Cloning {} at {:.12}", WithoutCredentials(git.url), commit));
-    CheckOut(git, commit, destination, context.env);
+    CheckOut(git, commit, destination, env);
     return destination;
   };
   return {Hasher().Add(WithoutCredentials(git.url)).Add(commit).Finish(), copy_to};
@@ -74,43 +72,33 @@ Digest DownloadKey(const SourceSpec& spec, const Environment& env) {
   return hasher.Finish();
 }
 
-// Returns the file, in `scratch`, and whether it came over the network.
-std::pair<fs::path, bool> Download(const SourceSpec& spec, const Context& context,
-                                   const toolchain::Python& python, const TempDir& scratch) {
-  Command command =
-      ScriptCommand(python.executable, scratch / "scripts", "fetch_sdist.py",
-                    {{spec.kind == SourceSpec::kUrl ? "url" : "requirement", spec.location},
-                     {"offline", context.options.offline},
-                     {"cwd", fs::current_path().string()}});
-  command.env = context.env;
-  command.cwd = scratch.path();
-  const ProcessResult result = RunProcess(command);
-  if (!result.ok()) {
-    throw InputError(fmt::format("cannot get {}: {}", spec.Shown(), Trim(result.err)),
+Downloaded Download(const SourceSpec& spec, const IndexAccess& access, const fs::path& folder) {
+  try {
+    const auto fetch = spec.kind == SourceSpec::kUrl ? FetchUrl : FetchSdist;
+    Downloaded downloaded = fetch(access, spec.location, folder);
+    log::Info("Using " + downloaded.file.filename().string());
+    return downloaded;
+  } catch (const Error& error) {
+    throw InputError(fmt::format("cannot get {}: {}", spec.Shown(), error.what()),
                      "check the name, the version and the package index, or give a downloaded "
                      "sdist or a git URL");
   }
-  const nlohmann::json reply = nlohmann::json::parse(result.out);
-  const std::string file = reply.at("file");
-  log::Info("Using " + file);
-  return {scratch / file, reply.at("remote").get<bool>()};
 }
 
-Source OpenDownload(const SourceSpec& spec, const Context& context,
-                    const toolchain::Python& python) {
-  store::Store& store = context.store;
+Source OpenDownload(const SourceSpec& spec, const SourceOptions& options) {
+  store::Store& store = options.store;
   const auto scratch = std::make_shared<TempDir>(store.MakeScratch());
-  const Digest key = DownloadKey(spec, context.env);
+  const Digest key = DownloadKey(spec, options.access.env);
   const std::optional<Digest> known =
       Digest::FromHex(store.GetRecord(kDownloads, key).value_or(""));
-  const bool use_known = known && (IsPinned(spec) || context.options.offline);
+  const bool use_known = known && (IsPinned(spec) || options.access.offline);
   std::optional<std::string> bytes = use_known ? store.GetPrivateBlob(*known) : std::nullopt;
   fs::path archive = *scratch / "sdist";
   if (bytes) {
     WriteFile(archive, *bytes);
   } else {
-    bool remote = false;
-    std::tie(archive, remote) = Download(spec, context, python, *scratch);
+    const auto [file, remote] = Download(spec, options.access, scratch->path());
+    archive = file;
     bytes = ReadFile(archive);
     if (remote) store.PutRecord(kDownloads, key, store.PutPrivateBlob(*bytes).Hex());
   }
@@ -168,15 +156,15 @@ std::string_view SourceSpec::KindName() const {
 
 std::string SourceSpec::Shown() const { return WithoutCredentials(location); }
 
-Source OpenSource(const SourceSpec& spec, const Context& context, const toolchain::Python& python) {
+Source OpenSource(const SourceSpec& spec, const SourceOptions& options) {
   switch (spec.kind) {
-    case SourceSpec::kFolder: return OpenFolder(spec.location, context);
-    case SourceSpec::kArchive: return OpenArchive(spec.location, context.store);
-    case SourceSpec::kGit: return OpenGit(spec, context);
+    case SourceSpec::kFolder: return OpenFolder(spec.location, options);
+    case SourceSpec::kArchive: return OpenArchive(spec.location, options.store);
+    case SourceSpec::kGit: return OpenGit(spec, options);
     case SourceSpec::kUrl:
     case SourceSpec::kRequirement: break;
   }
-  return OpenDownload(spec, context, python);
+  return OpenDownload(spec, options);
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source

@@ -1,4 +1,4 @@
-#include "project/python/script_sandbox.h"
+#include "project/script_sandbox.h"
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 
-namespace kiln::project::python {
+namespace kiln::project {
 namespace {
 
 bool MatchesAnyPattern(const Strings& patterns, const std::string& name) {
@@ -23,7 +23,7 @@ bool MatchesAnyPattern(const Strings& patterns, const std::string& name) {
 
 Strings WithheldPatterns() {
   Strings patterns;
-  for (const std::string& line : SplitLines(Embedded("project/python/data/withheld.txt"))) {
+  for (const std::string& line : SplitLines(Embedded("project/data/withheld.txt"))) {
     for (const std::string& pattern : SplitAny(Split(line, '#')[0])) patterns.push_back(pattern);
   }
   return patterns;
@@ -155,4 +155,4 @@ std::optional<engine::Confinement> ScriptConfinement(const Context& context,
   return confinement;
 }
 
-}  // namespace kiln::project::python
+}  // namespace kiln::project

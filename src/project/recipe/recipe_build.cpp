@@ -1,10 +1,10 @@
-#include "project/recipe/workshop.h"
+#include "project/recipe/recipe_build.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "project/python/script_sandbox.h"
+#include "project/script_sandbox.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -26,7 +26,7 @@ Environment SharedEnvironment(const Context& context, const Machine& machine,
                               const Inputs& inputs) {
   const Context with_inputs{context.options, machine.env, context.store, context.engine,
                             context.compiler};
-  Environment env = python::ScriptEnvironment(with_inputs, machine.tools);
+  Environment env = ScriptEnvironment(with_inputs, machine.tools);
   const toolchain::Toolchain tools = ToolsInUse(machine, inputs);
   if (tools.cuda) env["CUDA_HOME"] = tools.cuda->root;
   if (tools.rocm) env["ROCM_PATH"] = tools.rocm->root;
@@ -54,15 +54,15 @@ fs::path DriverFolder(const std::string& cpu) {
 
 }  // namespace
 
-Workshop::Workshop(const Context& context, const Machine& machine, const Catalog& catalog,
-                   const Recipe& recipe, const Inputs& inputs)
+RecipeBuild::RecipeBuild(const Context& context, const Machine& machine, const Catalog& catalog,
+                         const Recipe& recipe, const Inputs& inputs)
     : context(context),
       machine(machine),
       catalog(catalog),
       recipe(recipe),
       inputs(inputs),
       env(SharedEnvironment(context, machine, inputs)),
-      confinement(python::ScriptConfinement(context, ToolsInUse(machine, inputs), env)),
+      confinement(ScriptConfinement(context, ToolsInUse(machine, inputs), env)),
       shims_(context.store.root(), env),
       folder_(shims_.folder().parent_path() / "recipes-1"),
       links_(folder_ / "links") {
@@ -72,16 +72,16 @@ Workshop::Workshop(const Context& context, const Machine& machine, const Catalog
   }
 }
 
-void Workshop::Place(const Node& node, const fs::path& path) {
+void RecipeBuild::Place(const Node& node, const fs::path& path) {
   placed_[node.id] = {path, links_.Plain(path), node.kind == Node::kDerivation};
 }
 
-void Workshop::PlaceAsAlias(const Node& node, const fs::path& path) {
+void RecipeBuild::PlaceAsAlias(const Node& node, const fs::path& path) {
   placed_[node.id] = {path, links_.Plain(path)};
 }
 
 // With the shim for nvcc, so that a script which names it by this path still reaches the engine.
-fs::path Workshop::CudaPrefix() const {
+fs::path RecipeBuild::CudaPrefix() const {
   fs::path view = Lookup(shims_.env(), "CUDA_HOME");
   if (Present(view / "lib")) return view;
   Links links = {{"lib", view / "lib64"}};
@@ -89,7 +89,7 @@ fs::path Workshop::CudaPrefix() const {
   return links_.Make(links);
 }
 
-fs::path Workshop::ToolchainPrefix(const std::string& name) const {
+fs::path RecipeBuild::ToolchainPrefix(const std::string& name) const {
   const toolchain::Python& python = machine.tools.python;
   if (name == "driverLink") return links_.Make({{"lib", DriverFolder(python.machine)}});
   if (name != "python") return "/usr";
@@ -103,7 +103,7 @@ fs::path Workshop::ToolchainPrefix(const std::string& name) const {
                       {"lib", python.prefix / "lib"}});
 }
 
-void Workshop::PlaceInput(const Node& node) {
+void RecipeBuild::PlaceInput(const Node& node) {
   const FoundInput& input = inputs.found.at(node.id);
   if (input.origin == FoundInput::kCuda) return Place(node, CudaPrefix());
   if (input.origin == FoundInput::kRocm) return Place(node, Lookup(shims_.env(), "ROCM_PATH"));
@@ -123,7 +123,7 @@ void Workshop::PlaceInput(const Node& node) {
   Place(node, links_.Make(compilers));
 }
 
-std::string Workshop::Resolve(std::string text) const {
+std::string RecipeBuild::Resolve(std::string text) const {
   // Backwards, so that "clang++" comes before "clang" and a file before its folder.
   for (auto at = spellings_.rbegin(); at != spellings_.rend(); ++at) {
     text = ReplaceAll(text, at->first, at->second);
@@ -134,7 +134,7 @@ std::string Workshop::Resolve(std::string text) const {
   });
 }
 
-std::vector<fs::path> Workshop::ReadableFor(const Node& node) const {
+std::vector<fs::path> RecipeBuild::ReadableFor(const Node& node) const {
   std::vector<fs::path> paths = {links_.root()};
   std::vector<const Node*> nodes = recipe.graph.Closure({node.id});
   for (const Node* other : nodes) {

@@ -3,15 +3,15 @@
 
 #include "base/error.h"
 #include "project/python/conventions.h"
-#include "project/python/git.h"
 #include "project/python/installer.h"
-#include "project/python/source.h"
-#include "project/python/source_tree.h"
+#include "source/git.h"
+#include "source/source.h"
+#include "source/tree.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 namespace {
 
-TEST(PythonSource, TellsTheKindsApart) {
+TEST(Source, TellsTheKindsApart) {
   const auto kind = [](const char* typed) { return SourceSpec::Parse(typed).KindName(); };
   EXPECT_EQ(kind("demo[extra]>=1"), "requirement");
   EXPECT_EQ(kind("https://example.org/demo-1.tar.gz#sha256=00"), "url");
@@ -23,7 +23,7 @@ TEST(PythonSource, TellsTheKindsApart) {
   EXPECT_THROW(SourceSpec::Parse("git+https://example.org/a#subdirectory=../b"), InputError);
 }
 
-TEST(PythonSource, ARevisionFollowsThePathAndAUserDoesNot) {
+TEST(Source, ARevisionFollowsThePathAndAUserDoesNot) {
   const auto parts = [](const char* text) {
     const GitSource git = GitSource::Parse(text).value_or(GitSource());
     return git.url + " " + git.revision;
@@ -33,7 +33,7 @@ TEST(PythonSource, ARevisionFollowsThePathAndAUserDoesNot) {
   EXPECT_EQ(parts("git@example.org:a.git@v1"), "git@example.org:a.git v1");
 }
 
-TEST(PythonSource, ACopyHasTheSourcesAndNoWayBackToThem) {
+TEST(Source, ACopyHasTheSourcesAndNoWayBackToThem) {
   const TempDir temp;
   const fs::path root = temp / "project";
   for (const char* name : {"a.c", "build/helper.py", "build/temp.linux/a.o", "dist/a.whl",
@@ -56,20 +56,5 @@ TEST(PythonSource, ACopyHasTheSourcesAndNoWayBackToThem) {
   EXPECT_NE(SourceTree(temp / "copy").ContentDigest(store), tree.ContentDigest(store));
 }
 
-TEST(PythonSource, OnlyNamesAndVersionsReachTheInstaller) {
-  for (const char* text : {"--index-url=x", "a @ file:///a", "./a", "a.tar.gz", ""}) {
-    EXPECT_THAT(
-        [&] {
-          InstallIntoFolder({}, {text}, "layer", {{"PATH", ""}}, true);
-        },
-        testing::ThrowsMessage<Error>(testing::HasSubstr("not a name")));
-  }
-}
-
-TEST(PythonSource, FindsTheSwitchThatStopsADownload) {
-  EXPECT_THAT(ForceBuildVariables("X_FORCE_BUILD = os.getenv(\"MY_OP_FORCE_BUILD\", 'FALSE')"),
-              testing::ElementsAre("MY_OP_FORCE_BUILD"));
-}
-
 }  // namespace
-}  // namespace kiln::project::python
+}  // namespace kiln::source

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "store/store.h"
 
-namespace kiln::project::python {
+namespace kiln::source {
 
 // The files of a source folder that a build gets a copy of.
 //
@@ -42,4 +42,4 @@ class SourceTree {
   std::vector<Entry> entries_;
 };
 
-}  // namespace kiln::project::python
+}  // namespace kiln::source
