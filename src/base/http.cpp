@@ -58,6 +58,15 @@ struct Transfer {
   curl_off_t moved = 0;
   std::chrono::steady_clock::time_point moved_at = std::chrono::steady_clock::now();
   bool stalled = false;
+  Response response;
+
+  static std::size_t Header(char* data, std::size_t /*one*/, std::size_t size, Transfer* self) {
+    const std::string_view line(data, size);
+    if (const std::size_t colon = line.find(':'); colon != line.npos) {
+      self->response.headers[ToLower(line.substr(0, colon))] = Trim(line.substr(colon + 1));
+    }
+    return size;
+  }
 
   static std::size_t Write(char* data, std::size_t /*one*/, std::size_t size, Transfer* self) {
     return self->consume({data, size}) ? size : 0;
@@ -93,9 +102,9 @@ void Configure(const Curl& curl, CURL* handle, const Request& request) {
   curl.set(handle, CURLOPT_POSTFIELDS, request.body.empty() ? "" : request.body.data());
 }
 
-// The status. `consume` takes the body, or refuses it for the reason `refusal`.
-int Perform(const Request& request, std::function<bool(std::string_view)> consume,
-            std::string_view refusal) {
+// `consume` takes the body, or refuses it for the reason `refusal`.
+Response Perform(const Request& request, std::function<bool(std::string_view)> consume,
+                 std::string_view refusal) {
   ThrowIfInterrupted();
   const Curl& curl = LoadCurl();
   // A handle for each thread keeps its connections open between requests.
@@ -104,14 +113,13 @@ int Perform(const Request& request, std::function<bool(std::string_view)> consum
   Configure(curl, handle, request);
   curl_slist* headers = nullptr;
   for (const std::string& header : request.headers) headers = curl.append(headers, header.c_str());
-  if (request.method == "PUT") {
-    headers =
-        curl.append(curl.append(headers, "Expect:"), "Content-Type: application/octet-stream");
-  }
+  if (request.method == "PUT") headers = curl.append(headers, "Expect:");
   Transfer transfer{request, std::move(consume)};
   curl.set(handle, CURLOPT_HTTPHEADER, headers);
   curl.set(handle, CURLOPT_WRITEFUNCTION, &Transfer::Write);
   curl.set(handle, CURLOPT_WRITEDATA, &transfer);
+  curl.set(handle, CURLOPT_HEADERFUNCTION, &Transfer::Header);
+  curl.set(handle, CURLOPT_HEADERDATA, &transfer);
   curl.set(handle, CURLOPT_XFERINFOFUNCTION, &Transfer::Poll);
   curl.set(handle, CURLOPT_XFERINFODATA, &transfer);
   curl.set(handle, CURLOPT_NOPROGRESS, 0L);
@@ -120,7 +128,8 @@ int Perform(const Request& request, std::function<bool(std::string_view)> consum
   curl.get(handle, CURLINFO_RESPONSE_CODE, &status);
   curl.reset(handle);
   curl.free_list(headers);
-  if (code == CURLE_OK) return static_cast<int>(status);
+  transfer.response.status = static_cast<int>(status);
+  if (code == CURLE_OK) return std::move(transfer.response);
   ThrowIfInterrupted();
   std::string cause = code == CURLE_WRITE_ERROR ? std::string(refusal) : curl.describe(code);
   if (transfer.stalled) cause = "no answer for " + FormatDuration(request.stall_seconds);
@@ -131,12 +140,13 @@ int Perform(const Request& request, std::function<bool(std::string_view)> consum
 }  // namespace
 
 Response Fetch(const Request& request) {
-  Response response;
+  std::string body;
   const auto keep = [&](std::string_view chunk) {
-    response.body += chunk;
-    return response.body.size() <= request.max_bytes;
+    body += chunk;
+    return body.size() <= request.max_bytes;
   };
-  response.status = Perform(request, keep, "the reply exceeds " + FormatSize(request.max_bytes));
+  Response response = Perform(request, keep, "the reply exceeds " + FormatSize(request.max_bytes));
+  response.body = std::move(body);
   return response;
 }
 
@@ -146,7 +156,7 @@ void Download(const Request& request, const fs::path& path) {
   const Fd fd(open(partial.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
   if (!fd) ThrowSystemError("cannot write " + path.string());
   const auto write = [&](std::string_view chunk) { return WriteAll(fd.get(), chunk); };
-  const Response response{Perform(request, write, "cannot write " + path.string())};
+  const Response response = Perform(request, write, "cannot write " + path.string());
   if (!response.ok()) {
     throw Error(fmt::format("{} answered with status {}", Redact(request.url), response.status),
                 "check the address");

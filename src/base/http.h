@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -16,7 +17,7 @@ struct Request {
   std::string url;
   std::string method = "GET";  // Or "HEAD" or "PUT".
   Strings headers;             // "Name: value"
-  std::string_view body;       // For PUT.
+  std::string_view body;       // For PUT, whose Content-Type is among the headers.
   bool follow_redirects = true;
   double stall_seconds = 30;           // The longest wait for a connection or for more bytes.
   double timeout_seconds = 0;          // For the whole transfer. 0: none.
@@ -27,6 +28,7 @@ struct Request {
 struct Response {
   int status = 0;
   std::string body;
+  std::map<std::string, std::string> headers;  // By their names in lower case.
 
   bool ok() const { return status >= 200 && status < 300; }
 };

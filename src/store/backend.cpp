@@ -3,15 +3,19 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <ctime>
+#include <map>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/http.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "store/entry.h"
 #include "store/s3_signature.h"
@@ -42,6 +46,8 @@ class FolderBackend : public Backend {
   fs::path root_;
 };
 
+constexpr std::string_view kUploadType = "application/octet-stream";
+
 class HttpBackend : public Backend {
  public:
   HttpBackend(std::string base, std::string token)
@@ -64,31 +70,44 @@ class HttpBackend : public Backend {
   void Cancel() override { cancelled_ = true; }
 
  protected:
-  virtual void Authorize(http::Request& request) const {
-    if (!token_.empty()) request.headers = {"Authorization: Bearer " + token_};
+  // Gives the request its address and credentials, and makes it.
+  virtual http::Response Send(http::Request request, const std::string& path) {
+    request.url = base_ + "/" + path;
+    if (!token_.empty()) request.headers.push_back("Authorization: Bearer " + token_);
+    return http::Fetch(request);
   }
   virtual bool IsAbsent(const http::Response& response) const { return response.status == 404; }
+  // Never the body itself: S3 quotes the request's credentials in it.
+  virtual std::string Explain(const http::Response& response) const {
+    return response.status == 401 || response.status == 403 ? "; check the credentials" : "";
+  }
 
  private:
-  http::Response Call(const char* method, const std::string& path, std::string_view body = "") {
+  http::Response Call(std::string_view method, const std::string& path,
+                      std::string_view body = "") {
     // A redirect could carry the credentials to another host.
-    http::Request request{.url = base_ + "/" + path,
-                          .method = method,
+    http::Request request{.method = std::string(method),
                           .body = body,
                           .follow_redirects = false,
                           .stall_seconds = body.empty() ? 5.0 : 10.0,
                           .max_bytes = kMaxEntryBytes,
                           .should_stop = [this] { return cancelled_.load(); }};
-    Authorize(request);
-    return http::Fetch(request);
+    if (method == "PUT") request.headers = {fmt::format("Content-Type: {}", kUploadType)};
+    http::Response response = Send(std::move(request), path);
+    if (response.status != 429 && response.status != 503) return response;
+    const std::string& wait = response.headers["retry-after"];
+    unsigned seconds = 0;  // Stays so for a date.
+    std::from_chars(wait.data(), wait.data() + wait.size(), seconds);
+    throw ServerBusy(Refusal(method, response), seconds);
   }
 
-  // The body is left out: S3 quotes the request's credentials in it.
-  static void Require(std::string_view method, const http::Response& response) {
-    if (response.ok()) return;
-    const bool refused = response.status == 401 || response.status == 403;
-    throw Error(fmt::format("{} was answered with status {}{}", method, response.status,
-                            refused ? "; check the credentials" : ""));
+  std::string Refusal(std::string_view method, const http::Response& response) const {
+    return fmt::format("{} was answered with status {}{}", method, response.status,
+                       Explain(response));
+  }
+
+  void Require(std::string_view method, const http::Response& response) const {
+    if (!response.ok()) throw Error(Refusal(method, response));
   }
 
   std::string base_;
@@ -96,34 +115,126 @@ class HttpBackend : public Backend {
   std::atomic<bool> cancelled_ = false;
 };
 
+// "" unless it is letters, digits and dashes, since it goes into messages and host names.
+std::string PlainWord(std::string_view text) {
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-'; };
+  return std::string(text.size() <= 64 && std::ranges::all_of(text, plain) ? text : "");
+}
+
+// "AccessDenied", from the <Code> of an error's body.
+std::string S3ErrorField(const http::Response& response, std::string_view name) {
+  const std::string tag = fmt::format("<{}>", name);
+  const std::size_t at = response.ok() ? std::string::npos : response.body.find(tag);
+  if (at == std::string::npos) return "";
+  const std::string_view rest = std::string_view(response.body).substr(at + tag.size());
+  return PlainWord(rest.substr(0, rest.find('<')));
+}
+
+struct S3Place {
+  std::string address;   // As it was given.
+  std::string endpoint;  // Empty: Amazon's.
+  std::string bucket;
+  std::string prefix;  // Escaped, with a "/" before it.
+
+  std::string Url(const std::string& region) const {
+    if (!endpoint.empty()) return fmt::format("{}/{}{}", endpoint, bucket, prefix);
+    // Amazon's certificate would not cover a host name with the bucket's dots.
+    return Contains(bucket, ".")
+               ? fmt::format("https://s3.{}.amazonaws.com/{}{}", region, bucket, prefix)
+               : fmt::format("https://{}.s3.{}.amazonaws.com{}", bucket, region, prefix);
+  }
+};
+
 class S3Backend : public HttpBackend {
  public:
-  S3Backend(std::string address, std::string base, S3Identity identity)
-      : HttpBackend(std::move(base), ""),
-        address_(std::move(address)),
-        identity_(std::move(identity)) {}
-  std::string Describe() const override { return address_; }
+  S3Backend(S3Place place, S3Identity identity)
+      : HttpBackend("", ""), place_(std::move(place)), identity_(std::move(identity)) {}
+  std::string Describe() const override { return place_.address; }
+
+  std::string Suspicion() const override {
+    if (!denied_ || admitted_) return "";
+    return "denied every request (403): " +
+           (Identity().key_id.empty()
+                ? std::string(kNoKeys)
+                : "either it is empty and may not be listed, or the credentials lack s3:GetObject");
+  }
 
  protected:
-  void Authorize(http::Request& request) const override {
-    if (identity_.key_id.empty()) return;  // A public bucket.
-    const std::string rest = request.url.substr(request.url.find("://") + 3);
-    const std::size_t slash = rest.find('/');
-    request.headers = SignS3Call({request.method, rest.substr(0, slash), rest.substr(slash),
-                                  HashBytes(request.body), std::time(nullptr)},
-                                 identity_);
+  http::Response Send(http::Request request, const std::string& path) override {
+    const S3Identity identity = Identity();
+    http::Response response = SendAs(identity, request, path);
+    std::string region = PlainWord(response.headers["x-amz-bucket-region"]);
+    if (region.empty()) region = S3ErrorField(response, "Region");
+    if (!response.ok() && response.status != 404 && !region.empty() && region != identity.region) {
+      MoveToRegion(region);
+      response = SendAs(Identity(), request, path);
+    }
+    if (response.status == 403) denied_ = true;
+    if (response.ok() || response.status == 404) admitted_ = true;
+    return response;
   }
 
   // To one who may not list the bucket, S3 denies a missing key. Bad credentials have other codes.
   bool IsAbsent(const http::Response& response) const override {
-    return response.status == 403
-               ? Contains(response.body, "<Code>AccessDenied<")
-               : response.status == 404 && !Contains(response.body, "NoSuchBucket");
+    const std::string code = S3ErrorField(response, "Code");
+    return response.status == 403 ? code == "AccessDenied"
+                                  : response.status == 404 && code != "NoSuchBucket";
+  }
+
+  std::string Explain(const http::Response& response) const override {
+    static const std::map<std::string, std::string> cures = {
+        {"AccessDenied", "the credentials need s3:PutObject, or pass --remote-read-only"},
+        {"AuthorizationHeaderMalformed", "set AWS_REGION to the bucket's region"},
+        {"ExpiredToken", "the credentials have expired"},
+        {"InvalidAccessKeyId", "check the credentials: AWS_ACCESS_KEY_ID"},
+        {"NoSuchBucket", "check the bucket's name and AWS_ENDPOINT_URL"},
+        {"PermanentRedirect", "set AWS_REGION to the bucket's region"},
+        {"RequestTimeTooSkewed", "this machine's clock is wrong"},
+        {"SignatureDoesNotMatch", "check the credentials: AWS_SECRET_ACCESS_KEY"}};
+    const std::string code = S3ErrorField(response, "Code");
+    if (code.empty()) return HttpBackend::Explain(response);
+    if (response.status == 403 && Identity().key_id.empty()) {
+      return fmt::format(" ({}); {}", code, kNoKeys);
+    }
+    return fmt::format(" ({}){}", code, cures.contains(code) ? "; " + cures.at(code) : "");
   }
 
  private:
-  std::string address_;
-  S3Identity identity_;
+  static constexpr std::string_view kNoKeys =
+      "set the credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, since profiles and "
+      "roles are not read; `aws configure export-credentials --format env` prints them";
+
+  S3Identity Identity() const {
+    const std::lock_guard lock(mutex_);
+    return identity_;
+  }
+
+  void MoveToRegion(const std::string& region) {
+    const std::lock_guard lock(mutex_);
+    if (identity_.region == region) return;
+    log::Note(fmt::format("{0} is in the region {1}, not {2}; set AWS_REGION={1}", place_.address,
+                          region, identity_.region));
+    identity_.region = region;
+  }
+
+  http::Response SendAs(const S3Identity& identity, http::Request request,
+                        const std::string& path) const {
+    request.url = place_.Url(identity.region) + "/" + path;
+    if (identity.key_id.empty()) return http::Fetch(request);  // A public bucket.
+    const std::string rest = request.url.substr(request.url.find("://") + 3);
+    const std::size_t slash = rest.find('/');
+    request.headers = SignS3Call(
+        {request.method, rest.substr(0, slash), rest.substr(slash), HashBytes(request.body),
+         std::time(nullptr), std::string(request.method == "PUT" ? kUploadType : "")},
+        identity);
+    return http::Fetch(request);
+  }
+
+  const S3Place place_;
+  mutable std::mutex mutex_;
+  S3Identity identity_;  // Guarded, since its region may change.
+  std::atomic<bool> denied_ = false;
+  std::atomic<bool> admitted_ = false;
 };
 
 std::string EscapePath(std::string_view path) {
@@ -181,19 +292,13 @@ std::shared_ptr<Backend> OpenS3(const std::string& place, const Environment& env
     throw InputError("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set",
                      "set both, or neither for a public bucket");
   }
-  std::string base = FirstSet(env, {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
-  if (!base.empty() && !IsWebAddress(base)) {
+  const std::string endpoint = FirstSet(env, {"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
+  if (!endpoint.empty() && !IsWebAddress(endpoint)) {
     throw InputError("AWS_ENDPOINT_URL is not a web address", "start it with https:// or http://");
   }
-  if (!base.empty()) {
-    base = WithoutFinalSlashes(base) + "/" + bucket;
-  } else if (Contains(bucket, ".")) {  // Amazon's certificate would not cover such a host name.
-    base = fmt::format("https://s3.{}.amazonaws.com/{}", identity.region, bucket);
-  } else {
-    base = fmt::format("https://{}.s3.{}.amazonaws.com", bucket, identity.region);
-  }
-  return std::make_shared<S3Backend>(
-      "s3://" + place, base + EscapePath(place.substr(bucket.size())), std::move(identity));
+  return std::make_shared<S3Backend>(S3Place{"s3://" + place, WithoutFinalSlashes(endpoint), bucket,
+                                             EscapePath(place.substr(bucket.size()))},
+                                     std::move(identity));
 }
 
 }  // namespace

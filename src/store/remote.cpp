@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <random>
 #include <set>
 #include <thread>
 #include <vector>
@@ -26,22 +28,6 @@ using namespace std::chrono_literals;
 constexpr std::size_t kTransferThreads = 12;  // In each direction.
 // Below this, asking whether a blob is there takes as long as sending it.
 constexpr std::size_t kWorthAskingBytes = 256 << 10;
-
-// Servers close idle connections, and S3 answers a few requests with 500 or 503 as a matter of
-// course. A call that fails quickly gets three more tries.
-template <typename Call>
-auto WithRetry(const Call& call) {
-  const double start = Now();
-  for (const auto pause : {50ms, 200ms, 600ms}) {
-    try {
-      return call();
-    } catch (const Error&) {
-      if (Now() - start > 3) throw;
-    }
-    std::this_thread::sleep_for(pause);
-  }
-  return call();
-}
 
 }  // namespace
 
@@ -79,6 +65,8 @@ struct Remote::State : std::enable_shared_from_this<State> {
   std::set<std::uint64_t> unsent_blobs;  // By their place in that count.
   double lateness = 0;
   double late_until = 0;
+  double busy_until = 0;
+  std::minstd_rand random{std::random_device()()};
 
   void WarnOnce(const std::string& problem) {
     if (std::exchange(warned, true)) return;
@@ -101,6 +89,36 @@ struct Remote::State : std::enable_shared_from_this<State> {
     WarnOnce(fmt::format("is {} for the rest of this run: {}",
                          &channel == &up ? "not written to" : "left out", cause));
     Close(channel);
+  }
+
+  // Takes the lock. Servers close idle connections, and S3 answers a few requests with 500 as a
+  // matter of course, so a call that fails quickly gets three more tries. A busy server gets
+  // growing pauses, which all transfers keep, for `busy_seconds` in all.
+  template <typename Call>
+  auto WithRetry(const Channel& channel, double busy_seconds, const Call& call) {
+    const double start = Now();
+    double resume_at = 0;
+    for (int failures = 0, refusals = 0;;) {
+      std::unique_lock lock(mutex);
+      resume_at = std::min(std::max(resume_at, busy_until), start + busy_seconds);
+      changed.wait_for(lock, std::chrono::duration<double>(std::max(0.0, resume_at - Now())),
+                       [&] { return !channel.open; });
+      if (!channel.open) throw Error("it was closed");
+      lock.unlock();
+      try {
+        return call();
+      } catch (const ServerBusy& busy) {
+        if (Now() >= start + busy_seconds) throw;
+        const double pause = std::clamp(busy.seconds(), 0.1 * (1 << std::min(refusals++, 5)), 5.0);
+        lock.lock();
+        busy_until = std::max(busy_until, Now() + pause);
+        // Or all the threads would come back at once.
+        resume_at = busy_until + std::uniform_real_distribution(0.0, pause / 4)(random);
+      } catch (const Error&) {
+        if (failures == 3 || Now() - start > 3) throw;
+        resume_at = Now() + std::array{0.05, 0.2, 0.6}.at(failures++);
+      }
+    }
   }
 
   void Serve(Channel& channel) {
@@ -151,8 +169,15 @@ struct Remote::State : std::enable_shared_from_this<State> {
     std::unique_lock lock(mutex);
     download.started_at = start;
     lock.unlock();
-    std::optional<std::string> file = WithRetry([&] { return backend->Get(path); });
+    std::optional<std::string> file;
+    std::string busy;
+    try {
+      file = WithRetry(down, patience.busy_download_seconds, [&] { return backend->Get(path); });
+    } catch (const ServerBusy& error) {
+      busy = error.what();  // A miss. If it stays so, the waits make it too slow.
+    }
     lock.lock();
+    if (!busy.empty()) WarnOnce("is too busy to answer in time: " + busy);
     JudgeSpeed(start, file ? file->size() : 0);
     download.file = std::move(file);
     download.done = true;
@@ -188,9 +213,10 @@ struct Remote::State : std::enable_shared_from_this<State> {
     std::error_code error;
     const std::uint64_t size = given.empty() ? fs::file_size(root / path, error) : given.size();
     const bool ask = !overwrite && (!is_new || (name.is_blob() && size > kWorthAskingBytes));
-    if (!ask || !WithRetry([&] { return backend->Has(path); })) {
+    const double patient = patience.busy_upload_seconds;
+    if (!ask || !WithRetry(up, patient, [&] { return backend->Has(path); })) {
       const std::optional<std::string> file = given.empty() ? TryReadFile(root / path) : given;
-      if (file) WithRetry([&] { backend->Put(path, *file); });
+      if (file) WithRetry(up, patient, [&] { backend->Put(path, *file); });
     }
     lock.lock();
     unsent_blobs.erase(place);
@@ -233,6 +259,7 @@ Remote::~Remote() {
   State& state = *state_;
   std::unique_lock lock(state.mutex);
   state.FinishUploads(lock);
+  if (const std::string fault = state.backend->Suspicion(); !fault.empty()) state.WarnOnce(fault);
   state.Close(state.down);
   const bool idle =
       state.changed.wait_for(lock, 1500ms, [&] { return state.down.busy + state.up.busy == 0; });

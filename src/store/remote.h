@@ -18,8 +18,10 @@ class Remote {
   struct Patience {
     double record_seconds = 8;  // For one download.
     double blob_seconds = 60;
-    double lateness_seconds = 10;  // In all, for downloads that were slower than is reasonable.
-    double exit_seconds = 60;      // For uploads that are left at the end.
+    double lateness_seconds = 10;      // In all, for downloads that were slower than is reasonable.
+    double exit_seconds = 60;          // For uploads that are left at the end.
+    double busy_download_seconds = 3;  // For one transfer that the server keeps putting off.
+    double busy_upload_seconds = 15;
   };
 
   // Uploads are read from the store at `root`.

@@ -34,6 +34,7 @@ Strings SignS3Call(const S3Call& call, const S3Identity& identity) {
       {"host", call.host}, {"x-amz-content-sha256", call.payload.Hex()}, {"x-amz-date", date}};
   if (!identity.session_token.empty())
     signed_headers["x-amz-security-token"] = identity.session_token;
+  if (!call.content_type.empty()) signed_headers["content-type"] = call.content_type;
   Strings headers;
   Strings names;
   std::string canonical = fmt::format("{}\n{}\n\n", call.method, call.path);

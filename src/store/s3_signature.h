@@ -23,9 +23,10 @@ struct S3Call {
   std::string path;  // Escaped, from the first "/".
   Digest payload;
   std::time_t time = 0;
+  std::string content_type;  // If it sends one. Ceph refuses a call that leaves it unsigned.
 };
 
-// The headers that authorise the call.
+// The headers that authorise the call, with all that they sign.
 Strings SignS3Call(const S3Call& call, const S3Identity& identity);
 
 }  // namespace kiln::store
