@@ -107,6 +107,12 @@ void AddMountOptions(const Confinement& confinement, Strings& argv) {
       argv.insert(argv.end(), {option, mount.source, mount.inside});
     }
   }
+  for (const auto& [file, other] : confinement.replaced) {
+    const fs::path real = RealPath(file);
+    const Mount* mount = Covering(mounts, real);
+    if (mount != nullptr && mount->kind < Mount::kReadable) continue;
+    argv.insert(argv.end(), {"--ro-bind", other, real});
+  }
   for (const fs::path& socket : BoundSockets()) {
     std::error_code error;
     if (Covering(mounts, socket) != nullptr || IsWithin(socket, "/dev")) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -19,6 +20,9 @@ struct Confinement {
   fs::path temporary;  // Seen as /tmp, behind any `readable` and `writable` paths there.
   bool network = false;
   bool gpus = false;  // Whether it sees their devices.
+
+  // Files that are seen as other files, which is the only way to take one out of a shared folder.
+  std::map<fs::path, fs::path> replaced;
 
   // Where a path that the confined program sees really is; empty if it is hidden.
   fs::path HostPath(const fs::path& inside) const;

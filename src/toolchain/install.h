@@ -26,11 +26,18 @@ class Installer {
   // Both throw Unavailable if there is no solution. An empty `index` means uv's default.
   Pins ResolveWheels(const Strings& requirements, const Version& python, const std::string& index,
                      bool with_dependencies) const;
+  // With their dependencies, for use beside the packages of `python`: its Torch stands, and is left
+  // out of the result, and its other versions are kept where they fit.
+  Pins ResolveBeside(const Strings& requirements, const Strings& constraints,
+                     const Python& python) const;
   Pins ResolveConda(const Strings& specs, const std::string& channel) const;
 
   // A virtual environment on `python`. Returns its prefix.
   fs::path InstallWheels(const std::string& label, const Pins& pins, const Python& python,
                          const std::string& index) const;
+  // A plain prefix, with bin/ and lib/pythonX.Y/site-packages but no interpreter of its own.
+  fs::path InstallIntoPrefix(const std::string& label, const Pins& pins,
+                             const Python& python) const;
   // Returns the prefix. `finish` is a shell script run there, with `arguments`, as the last step.
   fs::path InstallConda(const std::string& label, const Pins& pins, std::string_view finish = "",
                         const Strings& arguments = {}) const;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "base/process.h"
+#include "base/toml.h"
 #include "toolchain/install.h"
 
 namespace kiln::toolchain {
@@ -29,6 +30,15 @@ Pins ParseRequirements(std::string_view text) {
     if (pin.sha256.empty()) throw Error(fmt::format("the index gives no SHA-256 for {}", pin.name));
   }
   return pins;
+}
+
+std::string HashedRequirements(const Pins& pins) {
+  std::string text;
+  for (const Pin& pin : pins) {
+    text += fmt::format("{}=={} --hash=sha256:{}\n", pin.name, pin.version,
+                        Join(pin.sha256, " --hash=sha256:"));
+  }
+  return text;
 }
 
 }  // namespace
@@ -61,18 +71,55 @@ Pins Installer::ResolveWheels(const Strings& requirements, const Version& python
   return ParseRequirements(RunUv(WithIndex(arguments, index), Join(requirements, "\n")));
 }
 
+Pins Installer::ResolveBeside(const Strings& requirements, const Strings& constraints,
+                              const Python& python) const {
+  // Named from uv's own folder, since it splits these paths at spaces.
+  const TempDir scratch(root_, ".partial-");
+  const fs::path folder = scratch.path().filename();
+  Strings lines = constraints;
+  if (python.torch) {
+    // A project with just the version of the installed Torch, which no index need know.
+    WriteFile(scratch / "torch/pyproject.toml",
+              fmt::format("[project]\nname = 'torch'\nversion = {}\ndependencies = []\n",
+                          TomlQuote(python.torch->full_version)));
+    lines.push_back("torch @ ./" + (folder / "torch").string());
+  }
+  WriteFile(scratch / "constraints.txt", Join(lines, "\n"));
+  // uv prefers the versions that it finds in the file which it is to write.
+  std::string installed;
+  for (const fs::path name : python.distributions) {
+    const Strings parts = Split(name.stem().native(), '-');
+    if (name.extension() == ".dist-info" && parts.size() == 2 && Version::Parse(parts[1])) {
+      installed += fmt::format("{}=={}\n", parts[0], parts[1]);
+    }
+  }
+  WriteFile(scratch / "pins.txt", installed);
+  RunUv(WithIndex({"pip", "compile", "-", "--generate-hashes", "--no-header", "--no-annotate",
+                   "--python", python.executable, "--constraints", folder / "constraints.txt",
+                   "--no-emit-package", "torch", "--output-file", folder / "pins.txt"},
+                  ""),
+        Join(requirements, "\n"));
+  return ParseRequirements(ReadFile(scratch / "pins.txt"));
+}
+
+fs::path Installer::InstallIntoPrefix(const std::string& label, const Pins& pins,
+                                      const Python& python) const {
+  // Its scripts name the interpreter.
+  return InstallOnce(label, pins, {python.executable, python.abi_tag}, [&](const fs::path& prefix) {
+    RunUv(WithIndex({"pip", "install", "--requirements", "-", "--require-hashes", "--no-deps",
+                     "--python", python.executable, "--prefix", prefix},
+                    ""),
+          HashedRequirements(pins));
+  });
+}
+
 fs::path Installer::InstallWheels(const std::string& label, const Pins& pins, const Python& python,
                                   const std::string& index) const {
   const Strings interpreter = {python.base_prefix, python.abi_tag};
   return InstallOnce(label, pins, interpreter, [&](const fs::path& prefix) {
-    std::string requirements;
-    for (const Pin& pin : pins) {
-      requirements += fmt::format("{}=={} --hash=sha256:{}\n", pin.name, pin.version,
-                                  Join(pin.sha256, " --hash=sha256:"));
-    }
     RunUv({"venv", "--no-project", "--python", python.executable, prefix});
     RunUv(WithIndex({"pip", "sync", "-", "--require-hashes", "--python", prefix}, index),
-          requirements);
+          HashedRequirements(pins));
     // Leaves the bytecode of what the import check loads, a small part of all there is.
     RunProcess({.argv = {prefix / "bin/python", "-I", "-c", "import torch"}, .env = env_});
   });

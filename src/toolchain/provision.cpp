@@ -36,6 +36,14 @@ void CheckCudaFits(const Combination& wanted, const Version& of_torch) {
                     "--torch-index names an index with other builds of Torch");
 }
 
+bool IsInstalled(const Pin& pin, const Python& python) {
+  const auto plain = [](const std::string& text) {
+    return ReplaceAll(ReplaceAll(ToLower(text), "-", "_"), ".", "_");
+  };
+  const std::string wanted = plain(fmt::format("{}-{}.dist-info", pin.name, pin.version));
+  return std::ranges::count(python.distributions, wanted, plain) > 0;
+}
+
 }  // namespace
 
 std::string Combination::Label() const {
@@ -150,12 +158,8 @@ void Provisioner::ProvideCompiler(const Resolution& resolution, Provisioned& pro
 
 // Someone may have installed into the environment since.
 void Provisioner::RefuseDrift(const Python& python, const Pins& pins) const {
-  const auto plain = [](const std::string& text) {
-    return ReplaceAll(ReplaceAll(ToLower(text), "-", "_"), ".", "_");
-  };
   for (const Pin& pin : pins) {
-    const std::string wanted = plain(fmt::format("{}-{}.dist-info", pin.name, pin.version));
-    if (std::ranges::count(python.distributions, wanted, plain) > 0) continue;
+    if (IsInstalled(pin, python)) continue;
     throw InputError(fmt::format("{} no longer has {} {}, which {} pins", python.prefix.string(),
                                  pin.name, pin.version, policy_.lock_file.string()),
                      "remove that folder, and it is installed again");
@@ -187,6 +191,28 @@ Provisioned Provisioner::Install(const Resolution& resolution) {
 fs::path Provisioner::InstallPackage(const std::string& name, const std::string& version) {
   const Pins pins = PinWheels({name + "==" + version}, base_.version, "", false);
   return FindPython(store_, installer_.InstallWheels(name, pins, base_, ""), env_).site_packages;
+}
+
+fs::path Provisioner::InstallFromChannel(const std::string& label, const Strings& specs) {
+  return installer_.InstallConda(label, PinConda(specs));
+}
+
+fs::path Provisioner::InstallFromIndex(const std::string& label, const Strings& requirements) {
+  return installer_.InstallIntoPrefix(label, PinWheels(requirements, base_.version, "", false),
+                                      base_);
+}
+
+fs::path Provisioner::InstallBeside(const std::string& label, const Strings& requirements,
+                                    const Strings& constraints) {
+  Strings bounds = constraints;
+  if (base_.torch) bounds.push_back("torch==" + base_.torch->full_version);
+  const std::string request = fmt::format(
+      "pypi cp{} {}: {}, with their dependencies{}", base_.version.Compact(), base_.machine,
+      Join(requirements, " "), bounds.empty() ? "" : ", given " + Join(bounds, " "));
+  Pins pins = lock_.Pinned(
+      request, [&] { return installer_.ResolveBeside(requirements, constraints, base_); });
+  std::erase_if(pins, [&](const Pin& pin) { return IsInstalled(pin, base_); });
+  return pins.empty() ? fs::path() : installer_.InstallIntoPrefix(label, pins, base_);
 }
 
 }  // namespace kiln::toolchain

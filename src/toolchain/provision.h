@@ -56,8 +56,19 @@ class Provisioner {
   // One package without its dependencies, such as a library of headers. Returns its site-packages.
   fs::path InstallPackage(const std::string& name, const std::string& version);
 
- private:
+  // Each of these returns a prefix.
+  // Packages from the channel, resolved together.
+  fs::path InstallFromChannel(const std::string& label, const Strings& specs);
+  // Wheels without their dependencies, for the programs and libraries in them.
+  fs::path InstallFromIndex(const std::string& label, const Strings& requirements);
+  // What the user's Python lacks of these and their dependencies; "" if it lacks nothing. Its Torch
+  // is never among that.
+  fs::path InstallBeside(const std::string& label, const Strings& requirements,
+                         const Strings& constraints);
+
   Pins PinConda(const Strings& specs);
+
+ private:
   Pins PinWheels(const Strings& requirements, const Version& python, const std::string& index,
                  bool with_dependencies);
   Version ResolveTorch(Resolution& resolution);

@@ -174,11 +174,13 @@ Toolchain Discover(store::Store& store, const Selection& selection, const Enviro
   Toolchain tools{.python = FindPython(store, selection.python, env)};
   tools.backend =
       selection.backend.empty() ? DefaultBackend(tools.python) : ParseBackend(selection.backend);
+  Python to_match = tools.python;
+  if (!selection.links_torch) to_match.torch.reset();
   if (tools.backend == Backend::kCuda) {
-    ChooseCudaArchs(store, selection, env,
-                    tools.cuda.emplace(RequireCuda(store, tools.python, env)), tools);
+    ChooseCudaArchs(store, selection, env, tools.cuda.emplace(RequireCuda(store, to_match, env)),
+                    tools);
   } else if (tools.backend == Backend::kRocm) {
-    tools.rocm = RequireRocm(tools.python, env);
+    tools.rocm = RequireRocm(to_match, env);
     ChooseRocmArchs(selection, env, tools);
   }
   if (tools.backend != Backend::kCpu) AnnounceArchs(tools);
