@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -17,6 +16,7 @@
 #include "base/children.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/spawn.h"
 
 namespace kiln {
 namespace {
@@ -47,13 +47,6 @@ struct Capture {
   }
 };
 
-std::vector<char*> NullTerminated(const Strings& strings) {
-  std::vector<char*> pointers;
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 Fd InputFile(std::string_view input) {
   Fd fd(memfd_create(children::Expect().c_str(), MFD_CLOEXEC));
   if (!fd || !WriteAll(fd.get(), input)) ThrowSystemError("cannot prepare a program's input");
@@ -66,33 +59,11 @@ pid_t Spawn(const Command& command, const Capture& out, const Capture& err) {
   const std::string& name = command.argv.at(0);
   const std::optional<fs::path> program = Contains(name, "/") ? name : FindProgram(name, env);
   if (!program) throw Error(name + " was not found on PATH", "install it, or add it to PATH");
-  Strings assignments;
-  for (const auto& [key, value] : env) assignments.push_back(fmt::format("{}={}", key, value));
   const Fd input = InputFile(command.input);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawnattr_t attributes;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawnattr_init(&attributes);
-  if (!command.foreground) {
-    posix_spawn_file_actions_adddup2(&actions, input.get(), 0);
-    posix_spawn_file_actions_adddup2(&actions, out.write_end.get(), 1);
-    posix_spawn_file_actions_adddup2(&actions, (command.merge_output ? out : err).write_end.get(),
-                                     2);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  }
-  if (!command.cwd.empty()) posix_spawn_file_actions_addchdir_np(&actions, command.cwd.c_str());
-  pid_t pid = 0;
-  const int error =
-      posix_spawn(&pid, program->c_str(), &actions, &attributes,
-                  NullTerminated(command.argv).data(), NullTerminated(assignments).data());
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) {
-    errno = error;
-    ThrowSystemError("cannot start " + program->string());
-  }
-  return pid;
+  const std::array streams = {input.get(), out.write_end.get(),
+                              (command.merge_output ? out : err).write_end.get()};
+  return StartProgram(*program, command.argv, env, command.cwd,
+                      command.foreground ? std::nullopt : std::optional(streams));
 }
 
 // Ends and reaps the child on every way out, a throwing callback included.

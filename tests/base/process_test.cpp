@@ -1,6 +1,8 @@
 #include "base/process.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -27,7 +29,13 @@ TEST(Process, TimesOut) {
   EXPECT_TRUE(RunProcess({.argv = {"sleep", "600"}, .timeout_seconds = 0.05}).timed_out);
 }
 
+TEST(Process, GetsNoDescriptorButItsStreams) {
+  const Fd inherited(fcntl(STDERR_FILENO, F_DUPFD, 20));
+  EXPECT_EQ(RunChecked({.argv = {"sh", "-c", "ls /proc/$$/fd; :"}}), "0\n1\n2\n");
+}
+
 TEST(Process, AMissingProgramIsAnError) {
+  EXPECT_THROW(RunProcess({.argv = {"/no/such/program"}}), Error);
   EXPECT_THROW(RunProcess({.argv = {"no-such-program-anywhere"}}), Error);
 }
 

@@ -1,0 +1,83 @@
+// posix_spawn can close every other descriptor only from glibc 2.34.
+#include "base/spawn.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <vector>
+
+#include "base/error.h"
+
+namespace kiln {
+namespace {
+
+constexpr long kCloseRange = 436;  // The system call of Linux 5.9, on every architecture.
+
+std::vector<char*> PointersTo(const Strings& strings) {
+  std::vector<char*> pointers;
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+bool TakeOnlyStreams(std::array<int, 3> streams) {
+  // First out of the way: one of them is 0, 1 or 2 if we were started with that closed.
+  for (int& stream : streams) stream = stream > 2 ? stream : fcntl(stream, F_DUPFD, 3);
+  for (int fd = 0; fd < 3; ++fd) {
+    if (dup2(streams[fd], fd) < 0) return false;
+  }
+  if (syscall(kCloseRange, 3, ~0U, 0) != 0) {
+    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 1L << 16); --fd > 2;)
+      close(static_cast<int>(fd));
+  }
+  return setpgid(0, 0) == 0;
+}
+
+// Our handlers must not run in a child that still shares our memory.
+void DropSignalHandlers() {
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    if (sigaction(number, nullptr, &action) != 0 || action.sa_handler == SIG_IGN) continue;
+    if (action.sa_handler != SIG_DFL) signal(number, SIG_DFL);
+  }
+}
+
+}  // namespace
+
+pid_t StartProgram(const fs::path& program, const Strings& argv, const Environment& env,
+                   const fs::path& cwd, const std::optional<std::array<int, 3>>& streams) {
+  Strings assignments;
+  for (const auto& [name, value] : env) assignments.push_back(name + "=" + value);
+  const std::vector<char*> arguments = PointersTo(argv);
+  const std::vector<char*> variables = PointersTo(assignments);
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  volatile int error = 0;
+  // NOLINTBEGIN(clang-analyzer-*.Vfork,clang-analyzer-*.vfork): the child only makes system calls.
+  const pid_t pid = vfork();
+  if (pid == 0) {
+    DropSignalHandlers();
+    if ((!streams || TakeOnlyStreams(*streams)) && (cwd.empty() || chdir(cwd.c_str()) == 0)) {
+      sigprocmask(SIG_SETMASK, &before, nullptr);
+      execve(program.c_str(), arguments.data(), variables.data());
+    }
+    error = errno;
+    _exit(127);
+  }
+  // NOLINTEND(clang-analyzer-*.Vfork,clang-analyzer-*.vfork)
+  if (pid < 0) error = errno;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (error == 0) return pid;
+  if (pid > 0) waitpid(pid, nullptr, 0);
+  errno = error;
+  ThrowSystemError("cannot start " + program.string());
+}
+
+}  // namespace kiln
