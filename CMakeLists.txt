@@ -20,17 +20,35 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 include_directories(src)
 include(cmake/Libraries.cmake)
 
+# Loaded into other people's programs, so it is built alike in every kind of build.
+add_library(torchkiln_observe MODULE src/engine/preload/observe.cpp)
+target_compile_options(torchkiln_observe PRIVATE -O2 -g0 -fvisibility=hidden -fno-exceptions
+                       -fno-sanitize=all)
+target_link_options(torchkiln_observe PRIVATE -s -fno-sanitize=all LINKER:--as-needed,-Bsymbolic)
+target_link_libraries(torchkiln_observe PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(torchkiln_observe PROPERTIES CXX_COMPILER_LAUNCHER "")
+
 # Scripts, templates and tables travel inside the program: see src/base/embedded.h.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/*)
 list(FILTER embedded INCLUDE REGEX "/data/")
 list(FILTER embedded EXCLUDE REGEX "__pycache__")
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE embedded_paths)
+list(APPEND embedded $<TARGET_FILE:torchkiln_observe>)
 list(JOIN embedded "|" embedded)
 add_custom_command(
   OUTPUT embedded_files.cpp
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src "-DFILES=${embedded}"
           -DOUTPUT=embedded_files.cpp -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
-  DEPENDS ${embedded_paths} cmake/Embed.cmake
+  DEPENDS ${embedded_paths} torchkiln_observe cmake/Embed.cmake
+  VERBATIM)
+
+# For keys: see src/base/version.h.
+file(GLOB_RECURSE program_sources CONFIGURE_DEPENDS src/*.cpp src/*.h)
+add_custom_command(
+  OUTPUT source_digest.cpp
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}/src -DOUTPUT=source_digest.cpp
+          -P ${PROJECT_SOURCE_DIR}/cmake/SourceDigest.cmake
+  DEPENDS ${program_sources} ${embedded_paths} cmake/SourceDigest.cmake
   VERBATIM)
 
 # From the bottom up. A layer may include only those before it; tests/layout_test.cpp holds the
@@ -51,7 +69,7 @@ endfunction()
 set(below kiln_libraries)
 foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${layer}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/src/.*/data/|/src/cli/main.cpp$")
+  list(FILTER sources EXCLUDE REGEX "/src/.*/data/|/src/engine/preload/|/src/cli/main.cpp$")
   if(sources)
     add_library(kiln_${layer} STATIC ${sources})
     target_link_libraries(kiln_${layer} PUBLIC ${below})
@@ -63,8 +81,9 @@ foreach(layer IN LISTS layers)
     set(below kiln_${layer})
   endif()
 endforeach()
-target_sources(kiln_base PRIVATE embedded_files.cpp)
-set_source_files_properties(embedded_files.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_sources(kiln_base PRIVATE embedded_files.cpp source_digest.cpp)
+set_source_files_properties(embedded_files.cpp source_digest.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(src/base/version.cpp PROPERTIES
   COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 

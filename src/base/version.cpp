@@ -2,6 +2,10 @@
 
 namespace kiln {
 
+extern const char kSourceDigest[];
+
 std::string_view ProgramVersion() { return KILN_VERSION; }
+
+std::string_view ProgramDigest() { return kSourceDigest; }
 
 }  // namespace kiln

@@ -6,9 +6,6 @@
 namespace kiln::compile {
 namespace {
 
-// Raise it with any change to pruning or to the stages that alters results.
-constexpr std::string_view kRevision = "10";
-
 class KeyWriter {
  public:
   KeyWriter(store::Store& store, const Request& request, const PathMap& map)
@@ -60,8 +57,7 @@ class KeyWriter {
 Digest CommandKey(Services& services, const Request& request, const Invocation& invocation,
                   const PathMap& map) {
   KeyWriter key(services.engine.store(), request, map);
-  key.Add(ProgramVersion());
-  key.Add(kRevision);
+  key.Add(ProgramDigest());
   const bool links = invocation.action == Action::kLinkShared;
   key.Add(links                     ? "link"
           : !services.options.prune ? "plain"

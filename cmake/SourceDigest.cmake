@@ -1,0 +1,10 @@
+# Script mode: writes OUTPUT, a C++ file that defines kiln::kSourceDigest over the files in ROOT.
+file(GLOB_RECURSE files RELATIVE "${ROOT}" "${ROOT}/*")
+list(FILTER files INCLUDE REGEX "/data/|\\.(cpp|h)$")
+list(FILTER files EXCLUDE REGEX "__pycache__")
+foreach(file IN LISTS files)
+  file(SHA256 "${ROOT}/${file}" digest)
+  string(APPEND listing "${digest} ${file}\n")
+endforeach()
+string(SHA256 digest "${listing}")
+file(WRITE "${OUTPUT}" "namespace kiln { extern const char kSourceDigest[] = \"${digest}\"; }\n")
