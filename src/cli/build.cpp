@@ -10,6 +10,8 @@
 #include "base/log.h"
 #include "cli/options.h"
 #include "project/matrix.h"
+#include "project/pipeline.h"
+#include "project/python/installer.h"
 
 namespace kiln::cli {
 namespace {
@@ -58,17 +60,21 @@ int RunBuild(ProjectFlags& flags) {
   compile::Compiler compiler(session.engine(), flags.options.compile);
   const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
                                  compiler};
-  const project::FrontEnd front_end = project::FrontEndFor(kind);
 
   std::vector<fs::path> outputs;
   std::vector<MatrixCell> cells;
   if (project::IsMatrix(flags.options, kind)) {
-    cells = project::BuildMatrix(front_end, context);
+    cells = project::BuildMatrix(context);
   } else {
-    outputs = front_end.build(context).outputs;
+    outputs = project::Build(context);
   }
   for (const MatrixCell& cell : cells) {
     outputs.insert(outputs.end(), cell.outputs.begin(), cell.outputs.end());
+  }
+  if (flags.options.python.install && !outputs.empty()) {
+    const toolchain::Python python =
+        toolchain::FindPython(context.store, flags.options.toolchain.python, context.env);
+    project::python::InstallWheel(python, outputs.back(), context.env, flags.options.offline);
   }
 
   const std::string summary = session.Finish();

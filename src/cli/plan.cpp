@@ -17,10 +17,10 @@ int RunPlan(ProjectFlags& flags) {
   nlohmann::json json = nlohmann::json::object();
   const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
                                  compiler};
-  const project::FrontEnd front_end = project::FrontEndFor(kind);
-  const std::string text = project::IsMatrix(flags.options, kind)
-                               ? project::PlanMatrix(front_end, context, json)
-                               : front_end.plan(context, json);
+  const std::string text =
+      project::IsMatrix(flags.options, kind)
+          ? project::PlanMatrix(context, json)
+          : project::OpenFrontEnd(flags.options.source).describe(context, json);
   session.Finish();
   if (flags.json) {
     PrintJson(json);

@@ -8,6 +8,7 @@
 #include "base/version.h"
 
 namespace kiln::project {
+namespace {
 
 void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python) {
   bool native = false;
@@ -43,20 +44,18 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
   wheel.AddMetadataFile("torchkiln.json", record.dump(2) + "\n");
 }
 
-Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
-  if (!tools.cuda) return {};
-  toolchain::CudaArchs archs = tools.cuda_archs;
-  for (const toolchain::CudaArchs& built : report.targets) {
-    std::erase_if(archs, [&](const auto& arch) { return std::ranges::count(built, arch) == 0; });
-  }
-  return toolchain::ArchTexts(archs);
-}
+}  // namespace
 
-Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
-  if (tools.rocm) return tools.rocm_archs;
-  toolchain::CudaArchs archs;
-  for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());
-  return toolchain::ArchTexts(toolchain::Merged(archs));
+void FinishWheel(const Context& context, const Artifact& artifact, Product& product) {
+  if (!product.wheel) return;
+  package::Wheel& wheel = *product.wheel;
+  const toolchain::Toolchain& tools = artifact.tools;
+  MakeTagsHonest(wheel, tools.python);
+  if (context.options.matrix.policy.portable && wheel.name().platform_tag != "any") {
+    // The audit holds the wheel to this tag.
+    wheel.Retag("", "", "manylinux_2_28_" + tools.python.machine);
+  }
+  if (product.uses_torch) RecordToolchain(wheel, tools, product.wheel_archs);
 }
 
 }  // namespace kiln::project

@@ -52,13 +52,11 @@ SourceKind KindOf(const std::string& source) {
   throw InputError(fmt::format("'{}' does not exist", source), kKindsOfSource);
 }
 
-FrontEnd FrontEndFor(SourceKind kind) {
-  switch (kind) {
-    case SourceKind::kHub: return {hub::BuildKernel, hub::DescribeKernel, hub::IdentifyVariant};
-
-    case SourceKind::kPython: return {python::Build, python::Plan};
-
-    case SourceKind::kRecipe: return {recipe::BuildRecipe, recipe::PlanRecipe};
+FrontEnd OpenFrontEnd(const std::string& source) {
+  switch (KindOf(source)) {
+    case SourceKind::kHub: return {hub::PlanKernel, hub::DescribeKernel, hub::IdentifyVariant};
+    case SourceKind::kPython: return {python::PlanPackage, python::DescribePackage};
+    case SourceKind::kRecipe: return {recipe::PlanRecipe, recipe::DescribeRecipe};
   }
   throw InputError("this kind of source is not supported");
 }

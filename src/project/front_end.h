@@ -2,39 +2,21 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
-#include <vector>
 
-#include "compile/compiler.h"
-#include "engine/engine.h"
-#include "project/options.h"
-#include "store/store.h"
+#include "project/artifact.h"
+#include "project/context.h"
 
 namespace kiln::project {
 
-// All that a front end works with.
-struct Context {
-  const BuildOptions& options;
-  const Environment& env;  // Ours, with --env applied.
-  store::Store& store;
-  engine::Engine& engine;
-  compile::Compiler& compiler;
-  toolchain::Provisioner* provisioner = nullptr;  // Set where toolchains are installed on demand.
-};
-
-struct BuildResult {
-  std::vector<fs::path> outputs;  // Absolute: wheels, variant folders or a recipe's outputs.
-};
-
-// One kind of source. Both functions throw InputError for a bad project and Error for a failure.
+// One kind of source. The functions throw InputError for a bad project and Error for a failure.
 struct FrontEnd {
-  // Builds, audits and checks the import, and only then replaces what is in `options.output`.
-  BuildResult (*build)(const Context& context);
-  // Compiles and downloads nothing. Fills the object that --json prints, and returns the same for
-  // people to read.
-  std::string (*plan)(const Context& context, nlohmann::json& json);
-  // For a front end whose builds can share the engine and the output folder: a text that is equal
-  // for combinations that give the same output. Throws toolchain::Unavailable for one that the
-  // project rules out.
+  // For the pipeline. The plan refers to `context`.
+  BuildPlan (*plan)(const Context& context);
+  // For the `plan` command. Compiles and downloads nothing. Fills the object that --json prints,
+  // and returns the same for people to read.
+  std::string (*describe)(const Context& context, nlohmann::json& json);
+  // For a front end whose builds can share the output folder: a text that is equal for combinations
+  // that give the same output. Throws toolchain::Unavailable for one that the project rules out.
   std::string (*identify)(const Context& context, const toolchain::Combination&) = nullptr;
 };
 
@@ -44,8 +26,8 @@ enum class SourceKind {
   kRecipe,  // A .nix file, or a folder that has only a default.nix or package.nix.
 };
 
-// Throws InputError for a path that is missing or holds nothing to build.
+// Both throw InputError for a path that is missing or holds nothing to build.
 SourceKind KindOf(const std::string& source);
-FrontEnd FrontEndFor(SourceKind kind);
+FrontEnd OpenFrontEnd(const std::string& source);
 
 }  // namespace kiln::project

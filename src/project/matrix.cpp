@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "project/pipeline.h"
+#include "project/schedule.h"
 
 namespace kiln::project {
 namespace {
@@ -94,8 +95,8 @@ class CellContext {
 
 class Matrix {
  public:
-  Matrix(const FrontEnd& front_end, const Context& context, toolchain::ProvisionPolicy policy)
-      : front_end_(front_end),
+  Matrix(const Context& context, toolchain::ProvisionPolicy policy)
+      : front_end_(OpenFrontEnd(context.options.source)),
         context_(context),
         combinations_(Combinations(context.options)),
         provisioner_(context.store, context.env, context.options.toolchain.python,
@@ -127,7 +128,7 @@ class Matrix {
     try {
       const CellContext context = Prepare(resolution);
       cell.python = context.get().options.toolchain.python;
-      cell.outputs = front_end_.build(context.get()).outputs;
+      cell.outputs = project::Build(context.get());
       cell.status = MatrixCell::Status::kBuilt;
     } catch (const Error& error) {
       if (combinations_.size() == 1) throw;
@@ -138,7 +139,7 @@ class Matrix {
   }
 
  private:
-  const FrontEnd& front_end_;
+  const FrontEnd front_end_;
   const Context& context_;
   const std::vector<Combination> combinations_;
   Provisioner provisioner_;
@@ -154,8 +155,8 @@ bool IsMatrix(const BuildOptions& options, SourceKind kind) {
          (!options.cuda_version.empty() && kind != SourceKind::kRecipe);
 }
 
-std::vector<MatrixCell> BuildMatrix(const FrontEnd& front_end, const Context& context) {
-  Matrix matrix(front_end, context, context.options.matrix.policy);
+std::vector<MatrixCell> BuildMatrix(const Context& context) {
+  Matrix matrix(context, context.options.matrix.policy);
   std::vector<MatrixCell> cells;
   std::map<std::size_t, Resolution> admitted;
   Strings reasons;
@@ -173,29 +174,26 @@ std::vector<MatrixCell> BuildMatrix(const FrontEnd& front_end, const Context& co
   }
   if (admitted.empty()) throw InputError("no combination can be built:" + Join(reasons, ""));
 
-  // Front ends that run a project's own build system take the whole engine, and so take turns.
-  const std::launch launch =
-      front_end.identify != nullptr ? std::launch::async : std::launch::deferred;
-  std::vector<std::future<void>> builds;
+  std::vector<ScheduledBuild> builds;
   builds.reserve(admitted.size());
   for (const auto& entry : admitted) {
-    builds.push_back(std::async(launch, [&] { matrix.Build(entry.second, cells[entry.first]); }));
+    builds.push_back({.run = [&] { matrix.Build(entry.second, cells[entry.first]); }});
   }
-  for (std::future<void>& build : builds) build.get();
+  RunBuilds(context.engine, builds);
   return cells;
 }
 
-std::string PlanMatrix(const FrontEnd& front_end, const Context& context, nlohmann::json& json) {
+std::string PlanMatrix(const Context& context, nlohmann::json& json) {
   toolchain::ProvisionPolicy policy = context.options.matrix.policy;
   policy.offline = true;
-  Matrix matrix(front_end, context, policy);
+  Matrix matrix(context, policy);
   std::string text;
   for (const Combination& combination : matrix.combinations()) {
     nlohmann::json cell = {{"label", combination.Label()}};
     try {
       nlohmann::json plan;
       const CellContext prepared = matrix.Prepare(matrix.Admit(combination));
-      text += front_end.plan(prepared.get(), plan);
+      text += OpenFrontEnd(context.options.source).describe(prepared.get(), plan);
       cell.update({{"status", "ready"}, {"plan", plan}});
     } catch (const toolchain::Unavailable& error) {
       text += fmt::format("{}: skipped, {}\n", combination.Label(), error.what());

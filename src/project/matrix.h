@@ -22,9 +22,9 @@ struct MatrixCell {
 
 // A cell that fails is reported and leaves the others alone. With only one cell, its error is
 // thrown. Throws InputError if no cell can be built.
-std::vector<MatrixCell> BuildMatrix(const FrontEnd& front_end, const Context& context);
+std::vector<MatrixCell> BuildMatrix(const Context& context);
 
 // The plan of each cell whose toolchain is installed, and what the others wait for.
-std::string PlanMatrix(const FrontEnd& front_end, const Context& context, nlohmann::json& json);
+std::string PlanMatrix(const Context& context, nlohmann::json& json);
 
 }  // namespace kiln::project

@@ -11,6 +11,7 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "toolchain/advice.h"
 
 namespace kiln::project {
 namespace {
@@ -83,14 +84,18 @@ bool WantsSandbox(const std::string& mode) {
   if (mode == "off") return false;
   const std::optional<std::string>& obstacle = engine::WhyNoSandbox();
   if (!obstacle) return true;
+  const std::string cure = toolchain::AdviceFor(*obstacle);
   if (mode == "require") {
     throw Error("--sandbox=require is set, but " + *obstacle,
-                "install bubblewrap and allow user namespaces, or leave the option out");
+                cure.empty()
+                    ? "install bubblewrap and allow user namespaces, or leave the option out"
+                    : cure);
   }
   static std::once_flag said;
   std::call_once(said, [&] {
-    log::Warn("the project's build scripts run without a sandbox: " + *obstacle,
-              "--sandbox=require refuses to build so; --sandbox=off silences this");
+    log::Warn(
+        "the project's build scripts run without a sandbox: " + *obstacle,
+        cure.empty() ? "--sandbox=require refuses to build so; --sandbox=off silences this" : cure);
   });
   return false;
 }
@@ -117,13 +122,6 @@ Environment ScriptEnvironment(const Context& context, const toolchain::Toolchain
   const std::string home = Lookup(context.env, "HOME");
   if (!home.empty()) env.emplace("PYTHONUSERBASE", home + "/.local");
   return env;
-}
-
-void UsePrivateFolders(const fs::path& work, Environment& env) {
-  for (const auto& [variable, name] : {std::pair{"HOME", "home"}, {"TMPDIR", "tmp"}}) {
-    MakeDirectories(work / name);
-    env[variable] = work / name;
-  }
 }
 
 std::optional<engine::Confinement> ScriptConfinement(const Context& context,

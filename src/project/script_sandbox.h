@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "engine/sandbox.h"
-#include "project/front_end.h"
+#include "project/context.h"
 #include "toolchain/toolchain.h"
 
 // What a project's own build scripts are given. docs/security.md states it for users.
@@ -15,10 +15,8 @@ namespace kiln::project {
 bool IsWithheld(std::string_view name);
 
 // Our environment without the withheld variables, unless --env gave them, and with the toolchain
-// exported and its Python first on PATH. It is the same from run to run: see UsePrivateFolders.
+// exported and its Python first on PATH. It is the same from run to run.
 Environment ScriptEnvironment(const Context& context, const toolchain::Toolchain& tools);
-// Creates a home and a temporary folder under `work`, and points the variables at them.
-void UsePrivateFolders(const fs::path& work, Environment& env);
 
 // Hides the home folder and the store, but for the toolchain and the folders that `env` names.
 // Nothing is writable yet. Absent under --sandbox=off, and where the machine has no sandbox, which

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
 
-#include "audit/check.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "project/hub/assemble.h"
@@ -62,58 +62,40 @@ std::string ObstacleToImport(const Plan& plan) {
   return "";
 }
 
-void CheckVariant(const Context& context, const Plan& plan, const fs::path& folder) {
-  audit::OutputCheck check{.output = folder,
-                           .python = plan.target.python,
-                           .archs = plan.units.covered_archs,
-                           .build_folders = {plan.project.root, plan.build_dir},
-                           .env = context.env,
-                           .report_to = &context.engine};
-  if (const std::optional<toolchain::Toolchain>& tools = plan.target.tools) {
-    check.backend = tools->backend;
-    // Without Torch, nothing has loaded the CUDA runtime yet.
-    if (tools->cuda && plan.target.framework == Framework::kTvmFfi) {
-      const std::string others = Lookup(check.env, "LD_LIBRARY_PATH");
-      check.env["LD_LIBRARY_PATH"] =
-          (others.empty() ? "" : others + ":") + tools->cuda->LibraryDir().string();
-    }
-  }
-  if (const std::string obstacle = ObstacleToImport(plan); !obstacle.empty()) {
-    log::Warn(fmt::format("not checking that {} imports: {}", plan.target.variant, obstacle));
-    check.imports = Strings{};
-  }
-  audit::CheckOutput(context.store, check);
-}
-
-// The loader prefers a stable-ABI variant to an ordinary one, however old it is.
-void WarnIfHidden(const fs::path& variant) {
-  const std::string name = variant.filename();
-  const std::size_t abi = name.find("-cxx");
-  if (abi == std::string::npos) return;
-  const std::string platform = name.substr(name.find('-', abi + 1));
-  for (const fs::path& other : ListFolder(variant.parent_path())) {
-    const std::string other_name = other.filename();
-    if (other_name.starts_with("torch-stable-abi") && other_name.ends_with(platform)) {
-      log::Warn(fmt::format("the loader will take {} instead of {}", other.string(), name),
-                "remove it if it is left from an earlier build");
-    }
-  }
+Product ProduceVariant(const Context& context, const Plan& plan, const fs::path& scratch) {
+  if (plan.link) CompileModule(context, plan, *plan.link);
+  const fs::path staged = scratch / plan.target.variant;
+  AssembleVariant(context, plan, staged);
+  return {.variant = staged,
+          .facts = {.archs = plan.units.covered_archs,
+                    .build_folders = {plan.project.root, plan.build_dir}}};
 }
 
 }  // namespace
 
-BuildResult BuildKernel(const Context& context) {
-  const TempDir scratch = context.store.MakeScratch();
-  const Plan plan = MakePlan(context, scratch / "build");
-  RequireBuildable(plan);
-  package::RequireWritableFolder(context.options.output);
-  if (plan.link) CompileModule(context, plan, *plan.link);
-  const fs::path staged = scratch / plan.target.variant;
-  AssembleVariant(context, plan, staged);
-  CheckVariant(context, plan, staged);
-  const fs::path variant = package::PublishVariant(staged, context.options.output);
-  WarnIfHidden(variant);
-  return {{variant}};
+BuildPlan PlanKernel(const Context& context) {
+  const auto folder = std::make_shared<const TempDir>(context.store.MakeScratch());
+  const auto plan = std::make_shared<const Plan>(MakePlan(context, *folder / "build"));
+  RequireBuildable(*plan);
+  const Target& target = plan->target;
+  Artifact variant{.name = target.variant,
+                   .tools = target.tools.value_or(toolchain::Toolchain{.python = target.python}),
+                   .env = context.env};
+  // Without Torch, nothing has loaded the CUDA runtime yet.
+  if (variant.tools.cuda && target.framework == Framework::kTvmFfi) {
+    const std::string others = Lookup(variant.env, "LD_LIBRARY_PATH");
+    variant.env["LD_LIBRARY_PATH"] =
+        (others.empty() ? "" : others + ":") + variant.tools.cuda->LibraryDir().string();
+  }
+  if (const std::string obstacle = ObstacleToImport(*plan); !obstacle.empty()) {
+    log::Warn(fmt::format("not checking that {} imports: {}", target.variant, obstacle));
+    variant.imports = Strings{};
+  }
+  // No key: with no script to run, looking up each command is as quick.
+  variant.produce = [&context, folder, plan](const fs::path& scratch) {
+    return ProduceVariant(context, *plan, scratch);
+  };
+  return {variant};
 }
 
 }  // namespace kiln::project::hub

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "project/front_end.h"
+#include "project/context.h"
 
 namespace kiln::project::hub {
 

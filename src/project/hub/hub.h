@@ -1,11 +1,14 @@
 #pragma once
 
-#include "project/front_end.h"
+#include <nlohmann/json_fwd.hpp>
+
+#include "project/artifact.h"
+#include "project/context.h"
 
 // The front end for kernel projects in the Hugging Face Hub's format, which have a build.toml.
 namespace kiln::project::hub {
 
-BuildResult BuildKernel(const Context& context);
+BuildPlan PlanKernel(const Context& context);
 std::string DescribeKernel(const Context& context, nlohmann::json& json);
 std::string IdentifyVariant(const Context& context, const toolchain::Combination& combination);
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "project/front_end.h"
+#include "project/context.h"
 #include "project/hub/manifest.h"
 
 namespace kiln::project::hub {

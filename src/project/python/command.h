@@ -1,6 +1,6 @@
 #pragma once
 
-#include "project/front_end.h"
+#include "project/context.h"
 
 namespace kiln::project::python {
 

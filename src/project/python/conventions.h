@@ -17,7 +17,4 @@ void ForceBackend(toolchain::Backend backend, Environment& env);
 // to download a ready wheel in place of building one.
 Strings ForceBuildVariables(std::string_view setup_script);
 
-// The cure for a well-known failure in a build script's output, or "".
-std::string AdviceForScript(std::string_view log, bool confined, bool network);
-
 }  // namespace kiln::project::python

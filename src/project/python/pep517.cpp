@@ -24,8 +24,8 @@ struct BackendReply {
   Strings notes;
 };
 
-BackendReply CallBackend(const toolchain::Python& python, const WheelJob& job,
-                         const Environment& env, bool check_requirements) {
+BackendReply CallBackend(const toolchain::Python& python, ScriptRunner& scripts,
+                         const WheelJob& job, const Environment& env, bool check_requirements) {
   const fs::path reply_file = job.results / "reply.json";
   RemoveTree(reply_file);
   Command command = source::ScriptCommand(
@@ -34,9 +34,8 @@ BackendReply CallBackend(const toolchain::Python& python, const WheelJob& job,
   command.argv.push_back(reply_file);
   command.cwd = job.project;
   command.env = env;
-  command.merge_output = true;
   if (log::IsVerbose()) command.on_output = log::Raw;
-  ProcessResult result = RunProcess(job.prepare(std::move(command)));
+  ProcessResult result = scripts.Run(std::move(command));
   BackendReply reply{.log = std::move(result.out)};
   if (result.signal != 0) reply.log += fmt::format("\nended by signal {}\n", result.signal);
   if (!result.ok() || !fs::is_regular_file(fs::symlink_status(reply_file))) return reply;
@@ -127,17 +126,17 @@ nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_set
 }
 
 WheelResult BuildWheel(const Context& context, const toolchain::Python& python,
-                       const WheelJob& job) {
+                       ScriptRunner& scripts, const WheelJob& job) {
   MakeDirectories(job.results);
-  Environment env = job.env;
-  BackendReply reply = CallBackend(python, job, env, true);
+  Environment env = scripts.env();
+  BackendReply reply = CallBackend(python, scripts, job, env, true);
   Strings previous;
   for (int round = 1; !reply.missing.empty(); ++round) {
     const fs::path layer = job.support / fmt::format("layer-{}", round) / "site-packages";
     const bool added = reply.missing != previous && round <= kMaxLayers &&
                        AddLayer(context, python, reply.missing, layer, env);
     previous = reply.missing;
-    reply = CallBackend(python, job, env, added);
+    reply = CallBackend(python, scripts, job, env, added);
     if (!added) break;
   }
   for (const std::string& note : reply.notes) log::Note(note);

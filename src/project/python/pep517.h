@@ -1,10 +1,10 @@
 #pragma once
 
-#include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "base/process.h"
-#include "project/front_end.h"
+#include "project/context.h"
+#include "project/script.h"
 #include "toolchain/python.h"
 
 namespace kiln::project::python {
@@ -35,11 +35,8 @@ struct WheelJob {
   fs::path project;  // A copy, which the backend may write to.
   BuildSystem system;
   Strings config_settings;  // NAME=VALUE
-  Environment env;
-  fs::path results;  // A folder that the backend may write to.
+  fs::path results;         // A folder that the backend may write to.
   fs::path support;  // One that it may only read: for our scripts and its build requirements.
-  // Puts the shims' confinement around a command.
-  std::function<Command(Command)> prepare;
 };
 
 struct WheelResult {
@@ -51,6 +48,6 @@ struct WheelResult {
 // that the target lacks are installed under `support` first. As a rule it takes one process, and
 // so one import of Torch.
 WheelResult BuildWheel(const Context& context, const toolchain::Python& python,
-                       const WheelJob& job);
+                       ScriptRunner& scripts, const WheelJob& job);
 
 }  // namespace kiln::project::python

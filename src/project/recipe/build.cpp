@@ -1,26 +1,26 @@
-// Walks a recipe's graph from the inputs up. A derivation whose scripts would be given the same as
-// last time, and whose compiles would read the same, is not run again.
+// Turns a recipe's graph into a plan: gives every node its path, from the inputs up, and makes an
+// artifact of each derivation.
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <memory>
+#include <set>
 
 #include "base/error.h"
-#include "base/log.h"
-#include "package/variant.h"
+#include "base/memo.h"
+#include "project/output_folder.h"
 #include "project/recipe/archs.h"
+#include "project/recipe/derivation.h"
 #include "project/recipe/fetch.h"
-#include "project/recipe/finish.h"
-#include "project/recipe/outputs.h"
-#include "project/recipe/phase_log.h"
+#include "project/recipe/phases.h"
 #include "project/recipe/recipe.h"
 #include "project/recipe/variables.h"
-#include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
 namespace {
 
-void RequireBuildable(const Recipe& recipe, const Inputs& inputs) {
+Inputs RequireBuildable(const Recipe& recipe, Inputs inputs) {
   const std::string& name = recipe.Root().name;
   if (recipe.cuda_and_rocm) {
     throw InputError(fmt::format("cannot build {}: CUDA and ROCm are mutually exclusive", name),
@@ -35,21 +35,28 @@ void RequireBuildable(const Recipe& recipe, const Inputs& inputs) {
     throw InputError(fmt::format("{} needs what is missing here:\n{}", name, inputs.ListMissing()),
                      "torchkiln installs nothing itself; supply these and run it again");
   }
+  return inputs;
 }
 
-class GraphBuilder {
+// The artifacts of its plan keep it alive.
+class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
  public:
-  explicit GraphBuilder(RecipeBuild& build)
-      : build_(build),
-        context_(build.context),
-        recipe_(build.recipe),
-        fetcher_(context_, build.machine.tools.python,
+  RecipePlanner(const Context& context, const fs::path& file)
+      : context_(context),
+        machine_(Machine::ForBuild(context)),
+        catalog_(Catalog::Load(file.parent_path(), context.env)),
+        recipe_(Evaluate(file, machine_, catalog_, context.options.recipe)),
+        inputs_(RequireBuildable(recipe_, Inputs::Find(recipe_, machine_, catalog_))),
+        build_(context, machine_, catalog_, recipe_, inputs_),
+        fetcher_(context, machine_.tools.python,
                  [this](const Node& node, const fs::path& folder) { PostFetch(node, folder); }) {}
 
-  BuildResult Build() {
+  BuildPlan Plan() {
+    ArchReview::Of(recipe_.Root(), machine_).Warn(machine_);
+    BuildPlan plan;
     for (const Node* node : recipe_.Needed()) {
       if (node->kind == Node::kDerivation) {
-        BuildDerivation(*node);
+        if (!PlaceIfOnePrefix(*node)) AddDerivation(*node, plan);
       } else if (node->kind == Node::kFetch) {
         build_.Place(*node, fetcher_.PathOf(*node));
       } else if (node->kind == Node::kLocalSource) {
@@ -57,12 +64,12 @@ class GraphBuilder {
         stamps_[node->id] = StampOfSource(node->path);
       } else {
         build_.PlaceInput(*node);
-        for (const fs::path& output : build_.inputs.found.at(node->id).outputs) {
+        for (const fs::path& output : inputs_.found.at(node->id).outputs) {
           stamps_[node->id] += StampOfTree(output).Hex();
         }
       }
     }
-    return result_;
+    return plan;
   }
 
  private:
@@ -82,8 +89,11 @@ class GraphBuilder {
   void FetchFor(const Node& node) {
     const Node* source = recipe_.graph.NodeAt(recipe_.Root().AttrText("src"));
     for (const Node* needed : recipe_.graph.Closure({node.id})) {
-      if (needed->kind == Node::kFetch && fetched_.insert(needed->id).second)
+      if (needed->kind != Node::kFetch) continue;
+      fetched_.Get(needed->id, [this, needed, source] {
         fetcher_.Ensure(*needed, needed == source);
+        return true;
+      });
     }
   }
 
@@ -112,116 +122,49 @@ class GraphBuilder {
            fmt::format("{}-{}", place.Finish().Hex().substr(0, 16), FolderNameOf(node));
   }
 
-  std::string KeyOf(const Node& node, const fs::path& folder) {
-    const toolchain::Toolchain& tools = build_.machine.tools;
-    const BuildOptions& options = context_.options;
-    Hasher key;
-    key.Add(context_.store.FileDigest(fs::read_symlink("/proc/self/exe")).value_or(Digest()));
-    key.Add(node.id).Add(WriteVariables(node, build_, folder, {}));
-    key.Add(tools.python.stamp).Add(tools.Describe());
-    key.Add(fmt::format("{} {} {} {}", tools.archs_requested, options.compile.prune,
-                        options.compile.verify, build_.confinement.has_value()));
-    for (const auto& [name, value] : build_.env) key.Add(name).Add(value);
-    for (const fs::path& file : recipe_.graph.FilesOf(node)) key.Add(StampOfSource(file));
-    for (const Node* input : recipe_.graph.DependenciesOf(node)) key.Add(stamps_[input->id]);
-    return key.Finish().Hex();
-  }
-
-  bool StillHolds(const BuildRecord& record, const std::string& key) const {
-    if (record.key != key || !record.receipts || context_.options.allow_network) return false;
-    if (!record.wheel.empty() && DigestOfWheel(record) != record.wheel_digest) return false;
-    // The key vouches for the source, and the rest of the work folder was made from it.
-    const std::optional<int> steps = context_.compiler.StillHolds(
-        *record.receipts, {{"source", {}}, {"work", {}}, {"build", {}}});
-    if (steps) context_.engine.CountCached(*steps);
-    return steps.has_value();
-  }
-
-  std::string DigestOfWheel(const BuildRecord& record) const {
-    return context_.store.FileDigest(context_.options.output / record.wheel)
-        .value_or(Digest())
-        .Hex();
-  }
-
-  void BuildDerivation(const Node& node) {
-    if (PlaceIfOnePrefix(node)) return;
-    const bool is_check = std::ranges::count(recipe_.checks, node.id) > 0;
-    OutputFolder folder(FolderFor(node), build_.folder() / "locks");
-    const std::string key = KeyOf(node, folder.path());
-    std::optional<BuildRecord> record = folder.Recall();
-    if (record && !is_check && StillHolds(*record, key)) {
-      (node.id == recipe_.root ? log::Info
-                               : log::Detail)(node.name + " is unchanged since its last build");
-      WarnOfCmakeFindings(record->notes);
-    } else {
-      record = RunPhases(node, key, folder, is_check);
+  void AddDerivation(const Node& node, BuildPlan& plan) {
+    const fs::path folder = FolderFor(node);
+    Artifact artifact = ArtifactOf(build_, node, folder);
+    Hasher parts;
+    parts.Add(node.id);
+    for (const fs::path& file : recipe_.graph.FilesOf(node)) parts.Add(StampOfSource(file));
+    for (const Node* input : recipe_.graph.DependenciesOf(node)) parts.Add(stamps_[input->id]);
+    for (const Node* needed : recipe_.graph.Closure({node.id})) {
+      if (planned_.contains(needed->id)) artifact.needs.push_back(planned_.at(needed->id));
     }
-    if (is_check) log::Info(fmt::format("The check {} passed", node.name));
-    build_.Place(node, folder.path());
-    stamps_[node.id] = record->tree + key;
-    if (node.id == recipe_.root) ListOutputs(node, folder.path(), record->wheel);
-  }
-
-  BuildRecord RunPhases(const Node& node, const std::string& key, OutputFolder& folder,
-                        bool is_check) {
-    const bool is_root = node.id == recipe_.root;
-    FetchFor(node);
-    (is_root || !node.attrs.contains("buildCommand") ? log::Info : log::Detail)(
-        fmt::format("Building {} with {}", node.name, build_.machine.tools.Describe()));
-    folder.Begin();
-    PhaseRun run(build_, node, folder.path());
-    run.Run(is_root, is_check);
-    BuildRecord record{.key = key, .receipts = run.report().receipts, .notes = run.findings()};
-    if (context_.options.allow_network) record.receipts.reset();
-    if (!is_root) {
-      CheckImports(build_, node, run, folder.path());
-      return folder.Commit(record);
-    }
-    const TempDir scratch = context_.store.MakeScratch();
-    if (const fs::path wheel = FinishPackage(build_, run, folder.path(), scratch.path());
-        !wheel.empty()) {
-      record.wheel = wheel.filename();
-      WriteFileAtomically(context_.options.output / record.wheel, ReadFile(wheel));
-      record.wheel_digest = DigestOfWheel(record);
-    }
-    return folder.Commit(record);
-  }
-
-  // A wheel stands for `out` too, unless that holds more than the wheel can.
-  void ListOutputs(const Node& node, const fs::path& folder, const std::string& wheel) {
-    if (!wheel.empty()) result_.outputs.push_back(context_.options.output / wheel);
-    const auto in_wheel = [&](const fs::path& file) {
-      return IsWithin(file, build_.machine.SitePackages()) || IsWithin(file, "bin");
+    artifact.produce = [self = shared_from_this(), &node, artifact](const fs::path&) {
+      self->FetchFor(node);
+      return ProduceDerivation(self->build_, node, artifact);
     };
-    if (!wheel.empty() && node.outputs.size() == 1 &&
-        std::ranges::all_of(ListFiles(folder / node.outputs[0]), in_wheel)) {
-      return;
+    if (std::ranges::count(recipe_.checks, node.id) == 0) {
+      artifact.key_parts = [self = shared_from_this(), &node, folder,
+                            digest = parts.Finish()](Hasher& key) {
+        // The variables follow what is in the outputs of those that it needs.
+        key.Add(digest).Add(WriteVariables(node, self->build_, folder, {}));
+      };
     }
-    for (const std::string& output : node.outputs) result_.outputs.push_back(folder / output);
+    build_.Place(node, folder);
+    planned_[node.id] = plan.size();
+    plan.push_back(std::move(artifact));
   }
 
-  RecipeBuild& build_;
   const Context& context_;
-  const Recipe& recipe_;
+  const Machine machine_;
+  const Catalog catalog_;
+  const Recipe recipe_;
+  const Inputs inputs_;
+  RecipeBuild build_;
   Fetcher fetcher_;
-  std::set<std::string> fetched_;
-  std::map<std::string, std::string> stamps_;  // By id: of content that the id does not cover.
-  BuildResult result_;
+  Memo<std::string, bool> fetched_;
+  // By id.
+  std::map<std::string, std::string> stamps_;   // Of content that the id does not cover.
+  std::map<std::string, std::size_t> planned_;  // The place in the plan.
 };
 
 }  // namespace
 
-BuildResult BuildRecipe(const Context& context) {
-  const fs::path file = FindRecipeFile(context.options.source);
-  const Machine machine = Machine::ForBuild(context);
-  const Catalog catalog = Catalog::Load(file.parent_path(), context.env);
-  const Recipe recipe = Evaluate(file, machine, catalog, context.options.recipe);
-  const Inputs inputs = Inputs::Find(recipe, machine, catalog);
-  RequireBuildable(recipe, inputs);
-  package::RequireWritableFolder(context.options.output);
-  ArchReview::Of(recipe.Root(), machine).Warn(machine);
-  RecipeBuild build(context, machine, catalog, recipe, inputs);
-  return GraphBuilder(build).Build();
+BuildPlan PlanRecipe(const Context& context) {
+  return std::make_shared<RecipePlanner>(context, FindRecipeFile(context.options.source))->Plan();
 }
 
 }  // namespace kiln::project::recipe

@@ -8,7 +8,6 @@
 #include "base/log.h"
 #include "nix/hashes.h"
 #include "package/archive.h"
-#include "project/recipe/outputs.h"
 #include "source/git.h"
 #include "source/index.h"
 #include "toolchain/probe.h"

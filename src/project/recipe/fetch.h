@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "project/front_end.h"
+#include "project/context.h"
 #include "project/recipe/graph.h"
 #include "toolchain/python.h"
 

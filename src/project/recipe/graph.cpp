@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "nix/hashes.h"
 
 namespace kiln::project::recipe {
 namespace {
@@ -115,6 +117,20 @@ Environment Node::Exported() const {
   if (structured) return exported;
   for (const auto& [attribute, value] : attrs) exported.emplace(attribute, value.Text());
   return exported;
+}
+
+std::string FolderNameOf(const Node& node) {
+  std::string name = node.name.substr(0, 100);
+  const auto odd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; };
+  std::ranges::replace_if(name, odd, '_');
+  return name.empty() || name[0] == '.' || name[0] == '-' ? "_" + name : name;
+}
+
+std::string WithOutputs(std::string text, const Node& node, const fs::path& folder) {
+  for (const std::string& output : node.outputs) {
+    text = ReplaceAll(text, nix::OutputPlaceholder(output), (folder / output).native());
+  }
+  return text;
 }
 
 const Node& Graph::At(const std::string& id) const {

@@ -77,6 +77,12 @@ struct Node {
   Environment Exported() const;
 };
 
+// The derivation's name, with only characters that no shell or build system minds.
+std::string FolderNameOf(const Node& node);
+
+// `text` with each `placeholder "NAME"` of the node replaced by `folder`/NAME.
+std::string WithOutputs(std::string text, const Node& node, const fs::path& folder);
+
 class Graph {
  public:
   std::map<std::string, Node> nodes;

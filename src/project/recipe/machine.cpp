@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "package/metadata.h"
-#include "project/recipe/outputs.h"
+#include "project/output_folder.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {

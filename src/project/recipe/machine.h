@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "project/front_end.h"
+#include "project/context.h"
 #include "toolchain/toolchain.h"
 
 namespace kiln::project::recipe {

@@ -9,7 +9,7 @@
 namespace kiln::project::recipe {
 namespace {
 
-constexpr size_t kTailLines = 50;
+constexpr size_t kTailLines = 500;
 constexpr size_t kLongestLine = 1 << 16;
 
 bool Supplies(const std::string& name, const Package& package, const std::string& wanted) {
@@ -60,10 +60,6 @@ void CmakeReport::See(std::string_view line) {
 
 Strings CmakeReport::Take() { return std::exchange(findings_, {}); }
 
-void WarnOfCmakeFindings(const Strings& findings) {
-  if (!findings.empty()) log::Warn("CMake left things out:\n  " + Join(findings, "\n  "));
-}
-
 void PhaseLog::Feed(std::string_view bytes) {
   for (size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
     Line(std::exchange(partial_, "").append(bytes.substr(0, end)));
@@ -110,8 +106,9 @@ void PhaseLog::Message(std::string_view kind, const std::string& text) {
 
 void PhaseLog::ReportCmake() {
   const Strings findings = report_.Take();
-  WarnOfCmakeFindings(findings);
-  findings_.insert(findings_.end(), findings.begin(), findings.end());
+  if (findings.empty()) return;
+  warnings_of_cmake_.push_back("CMake left things out:\n  " + Join(findings, "\n  "));
+  log::Warn(warnings_of_cmake_.back());
 }
 
 std::string PhaseLog::Tail() const {

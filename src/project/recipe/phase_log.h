@@ -35,8 +35,6 @@ class CmakeReport {
   Strings findings_;
 };
 
-void WarnOfCmakeFindings(const Strings& findings);
-
 // Follows the output of the phases. A line that starts with "@kiln-" is a message from our own
 // scripts: phase, warning, error or hint. The rest is shown under -v, and its end after a failure.
 class PhaseLog {
@@ -50,7 +48,7 @@ class PhaseLog {
   const std::string& phase() const { return phase_; }
   const std::string& error() const { return error_; }  // Empty unless one ended the last phase.
   const std::string& hint() const { return hint_; }
-  const Strings& findings() const { return findings_; }
+  const Strings& warnings_of_cmake() const { return warnings_of_cmake_; }
   std::string Tail() const;
 
  private:
@@ -66,7 +64,7 @@ class PhaseLog {
   std::string error_;
   std::string hint_;
   std::set<std::string> warnings_;
-  Strings findings_;
+  Strings warnings_of_cmake_;
 };
 
 }  // namespace kiln::project::recipe

@@ -8,12 +8,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "package/archive.h"
-#include "project/python/conventions.h"
 #include "project/recipe/archs.h"
-#include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/variables.h"
-#include "project/script_sandbox.h"
 #include "shim/nix_flags.h"
 #include "source/python_script.h"
 #include "toolchain/probe.h"
@@ -26,28 +23,6 @@ void CopyWritable(const fs::path& from, const fs::path& to) {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(to)) {
     if (!entry.is_symlink()) fs::permissions(entry, fs::perms::owner_write, fs::perm_options::add);
   }
-}
-
-[[noreturn]] void ThrowPhaseFailure(const RecipeBuild& build, const Node& node,
-                                    const PhaseLog& output, const shim::Report& report,
-                                    int status) {
-  const std::string tail = output.Tail();
-  const std::string_view said = Trim(report.failure);
-  const bool compiler_failed = !said.empty() && output.error().empty();
-  if (!log::IsVerbose()) {
-    log::Raw(tail);
-    if (compiler_failed && !Contains(tail, SplitLines(said).front())) log::Raw(report.failure);
-  }
-  std::string hint = compiler_failed ? report.advice : output.hint();
-  if (hint.empty() && output.error().empty()) {
-    hint = python::AdviceForScript(tail, build.confinement.has_value(),
-                                   build.context.options.allow_network);
-  }
-  if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
-  throw Error(
-      fmt::format("{} failed in {}: {}", node.name, output.phase(),
-                  output.error().empty() ? fmt::format("exit status {}", status) : output.error()),
-      hint);
 }
 
 void SweepWorkFolders(const fs::path& parent) {
@@ -141,39 +116,32 @@ void PhaseRun::WriteScripts(const Environment& own) const {
   WriteFile(own_ / "attrs.sh", WriteVariables(node_, build_, build_.links().Plain(outputs_), own));
 }
 
-shim::ServerOptions PhaseRun::ShimOptions(const fs::path& source, bool wants_gpus) const {
-  const toolchain::Toolchain& tools = build_.machine.tools;
-  shim::ServerOptions options{.env = build_.env,
-                              .roots = {{"work", work_}},
-                              .confinement = build_.confinement,
-                              .archs_origin = tools.archs_origin};
-  if (!source.empty()) options.roots.push_back({"source", source});
+ScriptSetup PhaseRun::SetUpScripts(const fs::path& source, bool wants_gpus) const {
   // A recipe that narrows the list knows what its package cannot be built for.
   const ArchReview archs = ArchReview::Of(node_, build_.machine);
-  if (tools.archs_requested && (archs.overruled || archs.dropped.empty())) {
-    options.archs = tools.cuda_archs;
-  }
-
-  Environment& env = options.env;
-  UsePrivateFolders(work_, env);
+  ScriptSetup setup{.env = build_.env,
+                    .confinement = build_.confinement,
+                    .work = work_,
+                    .source = source,
+                    .keep_archs = !archs.overruled && !archs.dropped.empty()};
+  Environment& env = setup.env;
   env["PATH"] = (own_ / "bin").string() + ":" + env["PATH"];
   env["TORCHKILN_PROGRAM"] = fs::read_symlink("/proc/self/exe");
   env["NIX_BUILD_CORES"] = std::to_string(build_.context.engine.jobs());
   env["NIX_BUILD_TOP"] = work_ / "build";
   env[shim::kNixFlagsSwitch] = "1";
-  if (options.confinement) {
-    options.confinement->writable = {work_, outputs_};
-    options.confinement->temporary = env.at("TMPDIR");
-    options.confinement->gpus = wants_gpus;
-    options.confinement->readable.push_back(own_);
+  if (setup.confinement) {
+    setup.confinement->writable.push_back(outputs_);
+    setup.confinement->gpus = wants_gpus;
+    setup.confinement->readable.push_back(own_);
     for (const fs::path& path : build_.ReadableFor(node_)) {
-      options.confinement->readable.push_back(path);
+      setup.confinement->readable.push_back(path);
     }
   }
-  return options;
+  return setup;
 }
 
-void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
+Product PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
   if (!node_.links.empty()) {
     std::vector<fs::path> prefixes;
     for (const std::string& path : node_.links) prefixes.emplace_back(build_.Resolve(path));
@@ -182,24 +150,36 @@ void PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
   const fs::path source = UnpackSource();
   WriteScripts({{"kilnUnpacked", source}, {"kilnWheelFolder", wants_wheel ? work_ / "wheel" : ""}});
 
-  const Context& context = build_.context;
   PhaseLog output(node_.name, CmakeReport(build_.catalog, build_.machine.cuda_version[0]));
-  shim::Server server(context.engine, context.compiler, ShimOptions(source, wants_gpus));
-  const ProcessResult result = RunProcess(
-      server.Prepare({.argv = {"bash", own_ / "setup.sh"},
-                      .cwd = work_ / "build",
-                      .merge_output = true,
-                      .on_output = [&](std::string_view bytes) { output.Feed(bytes); }}));
-  report_ = server.Finish();
+  ScriptRunner scripts(build_.context, build_.machine.tools, SetUpScripts(source, wants_gpus));
+  const ProcessResult result =
+      scripts.Run({.argv = {"bash", own_ / "setup.sh"},
+                   .cwd = work_ / "build",
+                   .on_output = [&](std::string_view bytes) { output.Feed(bytes); }});
   output.Finish();
-  findings_ = output.findings();
-  if (!result.ok()) ThrowPhaseFailure(build_, node_, output, report_, result.status);
+  if (!result.ok()) {
+    const std::string cause =
+        output.error().empty() ? fmt::format("exit status {}", result.status) : output.error();
+    scripts.Fail(fmt::format("{} failed in {}: {}", node_.name, output.phase(), cause),
+                 output.Tail(), output.hint());
+  }
+  Product product = scripts.Succeed();
+  product.facts.warnings = output.warnings_of_cmake();
+  if (const fs::path wheel = Wheel(); !wheel.empty()) product.wheel = package::Wheel::Open(wheel);
 
   for (const std::string& name : node_.outputs) {
     if (fs::exists(fs::symlink_status(outputs_ / name))) continue;
     throw Error(fmt::format("{} did not make its output '{}'", node_.name, name),
                 fmt::format("a phase has to create ${}", name));
   }
+  return product;
+}
+
+fs::path PhaseRun::Source() const {
+  for (const fs::path& entry : ListFolder(work_ / "build")) {
+    if (fs::is_directory(fs::symlink_status(entry))) return entry;
+  }
+  return {};
 }
 
 fs::path PhaseRun::Wheel() const {

@@ -4,7 +4,7 @@
 
 #include "base/file_lock.h"
 #include "project/recipe/recipe_build.h"
-#include "shim/server.h"
+#include "project/script.h"
 #include "source/tree.h"
 
 namespace kiln::project::recipe {
@@ -27,17 +27,15 @@ class PhaseRun {
   PhaseRun& operator=(const PhaseRun&) = delete;
 
   // Throws Error, with the end of the output, if a phase fails or an output is not made.
-  void Run(bool wants_wheel, bool wants_gpus);
+  Product Run(bool wants_wheel, bool wants_gpus);
 
-  const fs::path& work() const { return work_; }
-  const shim::Report& report() const { return report_; }
-  const Strings& findings() const { return findings_; }
-  fs::path Wheel() const;  // Empty if it made none.
+  fs::path Source() const;  // Where the phases unpacked it; empty if they had none.
 
  private:
+  fs::path Wheel() const;  // Empty if it made none.
   fs::path UnpackSource() const;
   void WriteScripts(const Environment& own) const;
-  shim::ServerOptions ShimOptions(const fs::path& source, bool wants_gpus) const;
+  ScriptSetup SetUpScripts(const fs::path& source, bool wants_gpus) const;
 
   const RecipeBuild& build_;
   const Node& node_;
@@ -46,8 +44,6 @@ class PhaseRun {
   FileLock lock_;
   fs::path work_;  // The scripts' to write in.
   fs::path own_;   // Ours, which they may read.
-  shim::Report report_;
-  Strings findings_;
 };
 
 }  // namespace kiln::project::recipe

@@ -5,7 +5,6 @@
 
 #include "project/recipe/archs.h"
 #include "project/recipe/inputs.h"
-#include "project/recipe/outputs.h"
 #include "project/recipe/recipe.h"
 
 namespace kiln::project::recipe {
@@ -134,7 +133,7 @@ class PlanWriter {
 
 }  // namespace
 
-std::string PlanRecipe(const Context& context, nlohmann::json& json) {
+std::string DescribeRecipe(const Context& context, nlohmann::json& json) {
   const fs::path file = FindRecipeFile(context.options.source);
   const Machine machine = Machine::ForPlan(context);
   const Catalog catalog = Catalog::Load(file.parent_path(), context.env);

@@ -1,11 +1,14 @@
 #pragma once
 
-#include "project/front_end.h"
+#include <nlohmann/json_fwd.hpp>
+
+#include "project/artifact.h"
+#include "project/context.h"
 
 // The front end for nixpkgs recipes: docs/recipes.md.
 namespace kiln::project::recipe {
 
-BuildResult BuildRecipe(const Context& context);
-std::string PlanRecipe(const Context& context, nlohmann::json& json);
+BuildPlan PlanRecipe(const Context& context);
+std::string DescribeRecipe(const Context& context, nlohmann::json& json);
 
 }  // namespace kiln::project::recipe

@@ -6,7 +6,6 @@
 #include <cctype>
 
 #include "project/recipe/archs.h"
-#include "project/recipe/outputs.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "project/output_folder.h"
 #include "project/recipe/links.h"
-#include "project/recipe/outputs.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/tools/tools.h"
 #include "shim/nix_flags.h"
@@ -56,11 +56,12 @@ TEST(RecipeLinks, MergingPrefersTheFirstAndAddsUnversionedNames) {
 TEST(RecipeOutputs, TheLastGoodBuildOutlivesAFailureAndAKill) {
   const TempDir root;
   const auto open = [&] { return OutputFolder(root / "pkg", root / "locks"); };
+  std::string stamp;
   {
     OutputFolder folder = open();
     folder.Begin();
     WriteFile(root / "pkg/out", "good");
-    folder.Commit({.key = "1"});
+    stamp = folder.Commit();
   }
   {
     OutputFolder folder = open();
@@ -72,9 +73,9 @@ TEST(RecipeOutputs, TheLastGoodBuildOutlivesAFailureAndAKill) {
 
   fs::rename(root / "pkg", root / ".pkg.previous");
   fs::rename(root / "as-killed", root / "pkg");
-  EXPECT_EQ(open().Recall().value_or(BuildRecord()).key, "1");
+  EXPECT_EQ(open().Stamp(), stamp);
   WriteFile(root / "pkg/out", "edited");
-  EXPECT_FALSE(open().Recall());
+  EXPECT_NE(open().Stamp(), stamp);
 }
 
 TEST(RecipeOutputs, AFolderThatIsNotOursIsLeftAlone) {

@@ -1,52 +1,27 @@
-#include "project/recipe/outputs.h"
+#include "project/output_folder.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "nix/hashes.h"
+#include "base/text.h"
 #include "toolchain/probe.h"
 
-namespace kiln::project::recipe {
+namespace kiln::project {
 namespace {
 
 constexpr const char* kRecordName = ".torchkiln-outputs.json";
 
-std::optional<BuildRecord> ReadRecord(const fs::path& folder) {
-  try {
-    const auto json = nlohmann::json::parse(TryReadFile(folder / kRecordName).value_or(""));
-    if (json.at("format") != 1) return std::nullopt;
-    BuildRecord record{.key = json.at("key"),
-                       .tree = json.at("tree"),
-                       .notes = json.at("notes"),
-                       .wheel = json.at("wheel"),
-                       .wheel_digest = json.at("wheel_digest")};
-    if (json.contains("receipts")) record.receipts = json.at("receipts").get<Strings>();
-    return record;
-  } catch (const nlohmann::json::exception&) {
-    return std::nullopt;
-  }
+bool HoldsFinishedBuild(const fs::path& folder) {
+  const auto json =
+      nlohmann::json::parse(TryReadFile(folder / kRecordName).value_or(""), nullptr, false);
+  return json.contains("tree") && json.value("format", nlohmann::json()) == 1;
 }
 
 }  // namespace
-
-std::string FolderNameOf(const Node& node) {
-  std::string name = node.name.substr(0, 100);
-  const auto odd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; };
-  std::ranges::replace_if(name, odd, '_');
-  return name.empty() || name[0] == '.' || name[0] == '-' ? "_" + name : name;
-}
-
-std::string WithOutputs(std::string text, const Node& node, const fs::path& folder) {
-  for (const std::string& output : node.outputs) {
-    text = ReplaceAll(text, nix::OutputPlaceholder(output), (folder / output).native());
-  }
-  return text;
-}
 
 Digest StampOfTree(const fs::path& root) {
   Hasher hasher;
@@ -63,9 +38,10 @@ Digest StampOfTree(const fs::path& root) {
 }
 
 std::vector<fs::path> OutputsAround(const fs::path& path) {
-  const bool is_folder = ReadRecord(path).has_value();
+  const bool is_folder = HoldsFinishedBuild(path);
   const fs::path real = toolchain::Resolved(path);
-  if (!fs::is_directory(real) || (!is_folder && !ReadRecord(real.parent_path()))) return {path};
+  if (!fs::is_directory(real) || (!is_folder && !HoldsFinishedBuild(real.parent_path())))
+    return {path};
   std::vector<fs::path> outputs = ListFolder(is_folder ? real : real.parent_path());
   std::erase_if(outputs, [](const fs::path& entry) { return !fs::is_directory(entry); });
   const fs::path first = is_folder ? real / "out" : real;
@@ -83,7 +59,7 @@ OutputFolder::OutputFolder(fs::path path, const fs::path& locks)
     throw InputError(fmt::format("{} is in the way of the recipe's outputs", path_.string()),
                      "move it, or choose another folder with -o");
   }
-  if (ReadRecord(path_)) {
+  if (HoldsFinishedBuild(path_)) {
     RemoveTree(previous_);
   } else {
     RollBack();
@@ -100,10 +76,8 @@ void OutputFolder::RollBack() noexcept {
   fs::rename(previous_, path_, error);
 }
 
-std::optional<BuildRecord> OutputFolder::Recall() const {
-  std::optional<BuildRecord> record = ReadRecord(path_);
-  if (record && record->tree != StampOfTree(path_).Hex()) record.reset();
-  return record;
+std::string OutputFolder::Stamp() const {
+  return HoldsFinishedBuild(path_) ? StampOfTree(path_).Hex() : "";
 }
 
 void OutputFolder::Begin() {
@@ -112,17 +86,12 @@ void OutputFolder::Begin() {
   WriteFile(path_ / kRecordName, R"({"format": 1})");
 }
 
-BuildRecord OutputFolder::Commit(BuildRecord record) {
-  record.tree = StampOfTree(path_).Hex();
-  nlohmann::json json = {{"format", 1},           {"key", record.key},
-                         {"tree", record.tree},   {"notes", record.notes},
-                         {"wheel", record.wheel}, {"wheel_digest", record.wheel_digest}};
-  if (record.receipts) json["receipts"] = *record.receipts;
-  WriteFileAtomically(path_ / kRecordName,
-                      json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+std::string OutputFolder::Commit() {
+  std::string stamp = StampOfTree(path_).Hex();
+  WriteFileAtomically(path_ / kRecordName, nlohmann::json{{"format", 1}, {"tree", stamp}}.dump());
   building_ = false;
   RemoveTree(previous_);
-  return record;
+  return stamp;
 }
 
-}  // namespace kiln::project::recipe
+}  // namespace kiln::project

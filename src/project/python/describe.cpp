@@ -22,7 +22,7 @@ std::optional<BuildSystem> LocalBuildSystem(const source::SourceSpec& spec, stor
 
 }  // namespace
 
-std::string Plan(const Context& context, nlohmann::json& json) {
+std::string DescribePackage(const Context& context, nlohmann::json& json) {
   const BuildOptions& options = context.options;
   const source::SourceSpec spec = source::SourceSpec::Parse(options.source);
   const std::optional<BuildSystem> system = LocalBuildSystem(spec, context.store);

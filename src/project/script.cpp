@@ -1,0 +1,122 @@
+#include "project/script.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "toolchain/advice.h"
+
+namespace kiln::project {
+namespace {
+
+constexpr std::size_t kShownLogLines = 60;
+
+// Of a Python traceback, keeps the exception and the last frame that lies in `source`.
+Strings WithoutFrames(const Strings& lines, const fs::path& source) {
+  Strings kept;
+  Strings own_frame;
+  bool in_traceback = false;
+  bool in_own_frame = false;
+  for (const std::string& line : lines) {
+    if (line == "Traceback (most recent call last):") {
+      in_traceback = true;
+    } else if (in_traceback && line.starts_with("  ")) {
+      if (line.starts_with("  File \"")) {
+        in_own_frame = line.starts_with("  File \"<string>\"") ||
+                       (!source.empty() && line.starts_with("  File \"" + source.string()));
+        if (in_own_frame) own_frame.clear();
+      }
+      if (in_own_frame) own_frame.push_back(line);
+    } else if (!line.starts_with("During handling of the above exception") &&
+               !line.starts_with("The above exception was the direct cause") && !line.empty()) {
+      kept.insert(kept.end(), own_frame.begin(), own_frame.end());
+      own_frame.clear();
+      in_traceback = in_own_frame = false;
+      kept.push_back(line);
+    }
+  }
+  return kept;
+}
+
+// A build chooses its own targets unless the user did, and keeps those that a source requires.
+Strings ArchsOfEveryKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
+  if (!tools.cuda) return {};
+  toolchain::CudaArchs archs = tools.cuda_archs;
+  for (const toolchain::CudaArchs& built : report.targets) {
+    std::erase_if(archs, [&](const auto& arch) { return std::ranges::count(built, arch) == 0; });
+  }
+  return toolchain::ArchTexts(archs);
+}
+
+Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& report) {
+  if (tools.rocm) return tools.rocm_archs;
+  toolchain::CudaArchs archs;
+  for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());
+  return toolchain::ArchTexts(toolchain::Merged(archs));
+}
+
+}  // namespace
+
+ScriptRunner::ScriptRunner(const Context& context, const toolchain::Toolchain& tools,
+                           ScriptSetup setup)
+    : context_(context),
+      tools_(tools),
+      setup_(std::move(setup)),
+      server_(context.engine, context.compiler, ShimOptions()) {}
+
+shim::ServerOptions ScriptRunner::ShimOptions() const {
+  shim::ServerOptions options{.env = setup_.env,
+                              .roots = {{"work", setup_.work}},
+                              .confinement = setup_.confinement,
+                              .archs_origin = tools_.archs_origin,
+                              .show_failures = !log::IsVerbose()};
+  if (!setup_.source.empty()) options.roots.push_back({"source", setup_.source});
+  if (tools_.archs_requested && !setup_.keep_archs) options.archs = tools_.cuda_archs;
+  for (const auto& [variable, name] : {std::pair{"HOME", "home"}, {"TMPDIR", "tmp"}}) {
+    MakeDirectories(setup_.work / name);
+    options.env[variable] = setup_.work / name;
+  }
+  if (options.confinement) {
+    options.confinement->writable.push_back(setup_.work);
+    options.confinement->temporary = options.env.at("TMPDIR");
+  }
+  return options;
+}
+
+ProcessResult ScriptRunner::Run(Command command) {
+  command.merge_output = true;
+  return RunProcess(server_.Prepare(std::move(command)));
+}
+
+Product ScriptRunner::Succeed() {
+  const shim::Report report = server_.Finish();
+  Product product{
+      .wheel_archs = ArchsOfAnyKernel(tools_, report),
+      .facts = {.archs = ArchsOfEveryKernel(tools_, report), .build_folders = {setup_.work}},
+      .evidence = {.receipts = report.receipts.value_or(Strings())}};
+  if (!report.receipts) product.evidence.gap = "what one of its compiler calls read is not known";
+  return product;
+}
+
+void ScriptRunner::Fail(const std::string& message, const std::string& log, std::string hint) {
+  const shim::Report report = server_.Finish();
+  // A compiler's own words matter more than all that a build system wraps them in.
+  const std::string_view said = Trim(report.failure);
+  const bool compiler_failed = !said.empty() && Contains(log, SplitLines(said).back());
+  if (!log::IsVerbose()) {
+    Strings lines = WithoutFrames(SplitLines(log), setup_.source);
+    const std::size_t shown = compiler_failed ? 1 : kShownLogLines;
+    if (lines.size() > shown) lines.erase(lines.begin(), lines.end() - shown);
+    if (compiler_failed && !report.failure_shown) log::Raw(report.failure);
+    if (!lines.empty()) log::Raw(Join(lines, "\n") + "\n");
+  }
+  toolchain::AdviceFacts facts;
+  if (!compiler_failed) facts["build-script"];
+  if (setup_.confinement) facts["sandbox"];
+  if (setup_.confinement && !context_.options.allow_network) facts["no-network"];
+  if (hint.empty()) hint = toolchain::AdviceFor(compiler_failed ? report.failure : log, facts);
+  if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
+  throw Error(message, hint);
+}
+
+}  // namespace kiln::project
