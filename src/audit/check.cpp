@@ -109,7 +109,8 @@ void CheckOutput(store::Store& store, const OutputCheck& check) {
     }
     if (const int errors = Count(findings, Severity::kError); errors != 0) {
       log::Raw(result.answer);
-      if (check.report_to != nullptr) check.report_to->NoteFindings(result.answer + notes);
+      if (check.report_to != nullptr)
+        check.report_to->accounts().NoteFindings(result.answer + notes);
       throw Error(fmt::format("{} was built, but would not work: its check found {}",
                               check.output.filename().string(), Counted(errors, "error")),
                   "see the findings above");
@@ -118,7 +119,7 @@ void CheckOutput(store::Store& store, const OutputCheck& check) {
     return result;
   });
   const Strings texts = Split(answer, kNotesFollow);
-  if (check.report_to != nullptr) check.report_to->NoteFindings(Join(texts, ""));
+  if (check.report_to != nullptr) check.report_to->accounts().NoteFindings(Join(texts, ""));
   if (!texts[0].empty()) log::Raw(texts[0]);
   if (log::IsVerbose()) log::Raw(texts.back());
   log::Detail(fmt::format("{}: audited, and it imports", check.output.filename().string()));

@@ -10,12 +10,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <chrono>
 #include <csignal>
 
 #include "base/children.h"
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/running_process.h"
 #include "base/spawn.h"
 
 namespace kiln {
@@ -109,45 +110,82 @@ class Child {
 
 }  // namespace
 
-ProcessResult RunProcess(const Command& command) {
-  ThrowIfInterrupted();
+struct RunningProcess::State {
+  explicit State(const Command& command) : command(command) {}
+
+  const Command& command;
   Capture out;
   Capture err;
-  if (!command.foreground) {
-    out.Open();
-    err.Open();
-  }
-  Child child(Spawn(command, out, err), !command.foreground);
-  out.write_end = Fd();
-  err.write_end = Fd();
-  if (command.on_start) command.on_start(child.pid());
-
-  // Without pidfd (Linux before 5.3) the exit is noticed by polling more often.
-  const Fd exit_event(static_cast<int>(syscall(SYS_pidfd_open, child.pid(), 0)));
-  const auto start = std::chrono::steady_clock::now();
+  std::optional<Child> child;
+  Fd exit_event;
+  const double start = Now();
   std::optional<double> interrupted_at;
   ProcessResult result;
-  while (!child.HasExited()) {
-    std::array<pollfd, 3> events = {{{out.read_end.get(), POLLIN, 0},
-                                     {err.read_end.get(), POLLIN, 0},
-                                     {exit_event.get(), POLLIN, 0}}};
-    poll(events.data(), events.size(), exit_event ? 50 : 2);
-    out.Drain(command, result.out);
-    err.Drain(command, result.err);
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    result.timed_out = command.timeout_seconds > 0 && elapsed.count() > command.timeout_seconds;
-    if (result.timed_out || (command.should_stop && command.should_stop())) break;
-    if (!InterruptRequested()) continue;
-    // A foreground command has usually had the terminal's signal too, and gets time to tidy up.
-    if (!command.foreground) break;
-    if (!interrupted_at) interrupted_at = elapsed.count();
-    if (elapsed.count() > *interrupted_at + 0.5) child.Signal(SIGTERM);
-    if (elapsed.count() > *interrupted_at + 5) break;
+
+  bool Drain() {
+    const bool had_out = out.Drain(command, result.out);
+    return err.Drain(command, result.err) || had_out;
   }
-  child.Reap(result);
-  while (out.Drain(command, result.out) || err.Drain(command, result.err)) continue;
-  if (!result.ok()) ThrowIfInterrupted();
-  return result;
+};
+
+RunningProcess::RunningProcess(const Command& command) : state_(std::make_unique<State>(command)) {
+  ThrowIfInterrupted();
+  State& state = *state_;
+  if (!command.foreground) {
+    state.out.Open();
+    state.err.Open();
+  }
+  const pid_t pid =
+      state.child.emplace(Spawn(command, state.out, state.err), !command.foreground).pid();
+  state.out.write_end = Fd();
+  state.err.write_end = Fd();
+  if (command.on_start) command.on_start(pid);
+  state.exit_event = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+}
+
+RunningProcess::~RunningProcess() = default;
+
+std::array<pollfd, RunningProcess::kEvents> RunningProcess::Events() const {
+  return {{{state_->out.read_end.get(), POLLIN, 0},
+           {state_->err.read_end.get(), POLLIN, 0},
+           {state_->exit_event.get(), POLLIN, 0}}};
+}
+
+// Without pidfd (Linux before 5.3) the exit is noticed by looking more often once it is near.
+int RunningProcess::PauseMilliseconds() const {
+  return state_->exit_event || state_->out.read_end ? 50 : 2;
+}
+
+bool RunningProcess::Advance() {
+  State& state = *state_;
+  const Command& command = state.command;
+  state.Drain();
+  if (state.child->HasExited()) return false;
+  const double elapsed = Now() - state.start;
+  state.result.timed_out = command.timeout_seconds > 0 && elapsed > command.timeout_seconds;
+  if (state.result.timed_out || (command.should_stop && command.should_stop())) return false;
+  if (!InterruptRequested()) return true;
+  // A foreground command has usually had the terminal's signal too, and gets time to tidy up.
+  if (!command.foreground) return false;
+  if (!state.interrupted_at) state.interrupted_at = elapsed;
+  if (elapsed > *state.interrupted_at + 0.5) state.child->Signal(SIGTERM);
+  return elapsed <= *state.interrupted_at + 5;
+}
+
+ProcessResult RunningProcess::Finish() {
+  state_->child->Reap(state_->result);
+  while (state_->Drain()) continue;
+  if (!state_->result.ok()) ThrowIfInterrupted();
+  return std::move(state_->result);
+}
+
+ProcessResult RunProcess(const Command& command) {
+  RunningProcess process(command);
+  do {
+    auto events = process.Events();
+    poll(events.data(), events.size(), process.PauseMilliseconds());
+  } while (process.Advance());
+  return process.Finish();
 }
 
 std::string RunChecked(const Command& command) {

@@ -26,7 +26,7 @@ struct CompileFlags {
   void AddTo(std::vector<Option>& options);
   // Fills in from `settings` what neither a flag nor the environment gave. Throws InputError.
   void Resolve(const Settings& settings);
-  compile::Options compile() const { return {.prune = !no_prune, .verify = verify}; }
+  compile::CompileSettings compile() const { return {.prune = !no_prune, .verify = verify}; }
 };
 
 // The options of `build` and `plan`.

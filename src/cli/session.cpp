@@ -58,10 +58,10 @@ store::StoreOptions TakeStoreOptions(const SessionOptions& options, Environment&
 
 std::shared_ptr<engine::Executor> ChooseCluster(const SessionOptions& options, store::Store& store,
                                                 const Environment& env) {
-  const engine::slurm::Wish& wish = options.slurm;
+  const engine::slurm::JobRequest& request = options.slurm;
   if (options.executor.empty() || options.executor == "local") {
-    if (wish.nodes == 0 &&
-        (wish.partition + wish.account + wish.time + options.slurm_threshold).empty()) {
+    if (request.nodes == 0 &&
+        (request.partition + request.account + request.time + options.slurm_threshold).empty()) {
       return nullptr;
     }
     throw InputError("the --slurm-... options need --executor slurm", "add it, or leave them out");
@@ -70,8 +70,8 @@ std::shared_ptr<engine::Executor> ChooseCluster(const SessionOptions& options, s
     throw InputError(fmt::format("there is no executor '{}'", options.executor),
                      "give local or slurm");
   }
-  engine::slurm::Options chosen{.wish = wish,
-                                .worker = {fs::read_symlink("/proc/self/exe"), "worker"}};
+  engine::slurm::ClusterSettings chosen{.request = request,
+                                        .worker = {fs::read_symlink("/proc/self/exe"), "worker"}};
   if (const std::string& text = options.slurm_threshold; !text.empty()) {
     char* end = nullptr;
     chosen.threshold_seconds = std::strtod(text.c_str(), &end);
@@ -164,9 +164,11 @@ Session::Session(const SessionOptions& options, Environment& env)
 Session::~Session() {
   display_.reset();
   try {
-    if (!trace_.empty()) WriteFileAtomically(trace_, engine::ToChromeTrace(engine_.timeline()));
+    if (!trace_.empty())
+      WriteFileAtomically(trace_, engine::ToChromeTrace(engine_.accounts().timeline()));
     if (report_.empty()) return;
-    WriteFileAtomically(report_, RenderReport(engine_.timeline(), engine_.totals(), Elapsed()));
+    WriteFileAtomically(report_,
+                        RenderReport(engine_.accounts().timeline(), engine_.totals(), Elapsed()));
   } catch (const Error& error) {
     log::Warn(error.what());
   }

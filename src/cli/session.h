@@ -30,7 +30,7 @@ struct SessionOptions {
   std::string remote_cache;
   bool remote_read_only = false;
   std::string executor;
-  engine::slurm::Wish slurm;
+  engine::slurm::JobRequest slurm;
   std::string slurm_threshold;
 
   // From the project's settings, which flags and the environment beat.

@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <future>
-#include <numeric>
+#include <map>
+#include <mutex>
 #include <set>
 
 #include "base/error.h"
-#include "base/interrupt.h"
 #include "base/log.h"
 #include "compile/cache/command_key.h"
 #include "compile/cache/receipt.h"
@@ -17,34 +16,47 @@
 #include "compile/drivers/host.h"
 #include "compile/drivers/link.h"
 #include "compile/drivers/nvcc.h"
-#include "compile/gate.h"
 
 namespace kiln::compile {
 namespace {
 
-// Enough commands under way that the scheduler always has a choice.
-int GateWidth(const engine::Engine& engine) { return 2 * engine.jobs() + 2; }
+// A command that is understood, on its way to an outcome.
+struct KnownCommand {
+  std::shared_ptr<const Request> request;
+  Invocation invocation;
+  PathMap map;
+  std::string subject;
+  Digest key;
+};
 
-// For ordering commands before their plans are known.
-double PredictCommandSeconds(engine::Engine& engine, const Invocation& invocation,
-                             const std::string& subject) {
-  const auto predict = [&](const char* kind, const std::string& detail, double guess) {
-    return engine.PredictSeconds(
-        {.kind = kind, .subject = subject, .detail = detail, .guessed_seconds = guess});
-  };
-  if (invocation.action == Action::kLinkShared) return predict("link", "", 1);
-  double seconds = predict("compile", "", 5);
-  if (invocation.language != "cu") return seconds;
+// Its entry in history, with a guess for a command that has none. Before its plan is known, that
+// orders it among the others and counts towards the time left.
+std::pair<engine::Work, int> WorkAndStepsOf(const KnownCommand& command,
+                                            const CompileSettings& settings) {
+  const Invocation& invocation = command.invocation;
   std::set<std::string> archs;
   for (const Argument& option : invocation.options) {
-    for (const std::string& word : SplitAny(option.value, "=,[]\"")) {
-      if (word.starts_with("compute_")) archs.insert(word.substr(8));
+    if (!option.StartsWith({"-gencode", "-arch", "-code", "--offload-arch"})) continue;
+    for (const std::string& word : SplitAny(option.name + "=" + option.value, "=,[]\"")) {
+      if (word.starts_with("compute_") || word.starts_with("sm_") || word.starts_with("gfx")) {
+        archs.insert(word.substr(word.find('_') + 1));
+      }
     }
   }
-  for (const std::string& arch : archs) {
-    seconds += predict("cicc", "compute_" + arch, 5) + predict("ptxas", "sm_" + arch, 2);
-  }
-  return seconds + predict("cudafe++", "", 3);
+  const bool for_gpu = invocation.language == "cu" || invocation.language == "hip";
+  const int chains = for_gpu ? std::max(1, static_cast<int>(archs.size())) : 0;
+  const bool links = invocation.action == Action::kLinkShared;
+  std::error_code error;
+  const std::uintmax_t size = fs::file_size(command.request->cwd / invocation.source, error);
+  const double scale = 1 + (error ? 0 : 1e-5 * static_cast<double>(size));
+  return {{.kind = "command",
+           .subject = command.subject,
+           .detail = fmt::format("{} {} {}", Join({archs.begin(), archs.end()}, ","),
+                                 settings.prune, settings.verify),
+           .guessed_seconds = links ? 1 : scale * (6 + (for_gpu ? 5 : 0) + 8 * chains)},
+          links     ? 1
+          : for_gpu ? 5 + 3 * chains
+                    : 2};
 }
 
 // Stages run in one locale, so that everyone can share their results.
@@ -79,7 +91,7 @@ Outcome OutcomeOf(Result result, const Request& request, const Invocation& invoc
   return outcome;
 }
 
-std::variant<Result, Outcome> Perform(Job& job) {
+Task<Built> DriverNodes(Job& job) {
   if (job.invocation.action == Action::kCompileCuda) return CompileCuda(job);
   if (job.invocation.action == Action::kCompileHip) return CompileHip(job);
   return job.invocation.action == Action::kLinkShared ? LinkShared(job) : CompileHost(job);
@@ -88,41 +100,79 @@ std::variant<Result, Outcome> Perform(Job& job) {
 }  // namespace
 
 struct Compiler::State {
-  State(engine::Engine& engine, Options options)
-      : services{engine, options}, gate(GateWidth(engine)) {}
+  using CommandPtr = std::shared_ptr<const KnownCommand>;
 
-  Outcome Run(const Request& request, const Invocation& invocation, const PathMap& map) {
-    engine::Engine& engine = services.engine;
-    const Digest key = CommandKey(services, request, invocation, map);
-    const FileView files(engine.store(), request);
-    const bool speculative = request.speculative != nullptr;
-    const Gate::Pass pass(
-        gate, key, PredictCommandSeconds(engine, invocation, SubjectOf(request, invocation, map)),
-        request.speculative.get());
-    ThrowIfInterrupted();
-    ManifestLookup lookup = FindInManifest(engine.store(), key, files, map);
-    if (lookup.hit) {
-      if (!speculative && !TakeRunAhead(key)) {
-        engine.CountCached(lookup.hit->steps, lookup.hit->seconds);
-      }
-      if (!speculative && lookup.hit->fallback) engine.CountFallback();
-      return OutcomeOf(std::move(*lookup.hit), request, invocation, map);
+  State(engine::Engine& engine, CompileSettings settings)
+      : engine(engine), services{engine, std::move(settings)} {}
+
+  // `subject` is told the command's name once that is known.
+  Task<Outcome> Understand(const std::shared_ptr<const Request>& request, std::string& subject) {
+    Invocation invocation = Interpret(*request);
+    if (invocation.action == Action::kOther) {
+      return RunAsItIs(engine, *request, subject, "this kind of command is not cached");
     }
-    Job job(services, request, invocation, map, lookup.why_missed);
-    std::variant<Result, Outcome> performed = Perform(job);
-    if (Outcome* as_it_is = std::get_if<Outcome>(&performed)) {
-      if (as_it_is->ok()) NoteFallback(request, job.subject, "it fails when split into stages");
-      return std::move(*as_it_is);
+    PathMap map = PathMap::For(*request, invocation.options);
+    subject = SubjectOf(*request, invocation, map);
+    const Digest key = CommandKey(services, *request, invocation, map);
+    const CommandPtr command = std::make_shared<const KnownCommand>(
+        KnownCommand{request, std::move(invocation), std::move(map), subject, key});
+    return engine::Exclusive(key, [this, command] { return LookUp(command); });
+  }
+
+  // A hit takes no core and no place, so it waits for no other command.
+  Task<Outcome> LookUp(const CommandPtr& command) {
+    const Request& request = *command->request;
+    ManifestLookup lookup = FindInManifest(engine.store(), command->key,
+                                           FileView(engine.store(), request), command->map);
+    if (!lookup.hit) {
+      const auto [work, steps] = WorkAndStepsOf(*command, services.options);
+      return engine::Limited(
+          [this, command, why = std::move(lookup.why_missed)] { return Build(command, why); },
+          {steps, engine.PredictSeconds(work)});
     }
-    auto& result = std::get<Result>(performed);
-    job.Conclude(key, result);
-    if (speculative) {
+    if (request.ahead) return engine::Ready(Outcome());
+    if (!TakeRunAhead(command->key))
+      engine.accounts().CountCached(lookup.hit->steps, lookup.hit->seconds);
+    if (lookup.hit->fallback) engine.accounts().CountFallback();
+    return engine::Ready(
+        OutcomeOf(std::move(*lookup.hit), request, command->invocation, command->map));
+  }
+
+  Task<Outcome> Build(const CommandPtr& command, const std::string& why_missed) {
+    const auto job = std::make_shared<Job>(services, *command->request, command->invocation,
+                                           command->map, why_missed);
+    const Task<Built> built = DriverNodes(*job);
+    return engine::Then({built},
+                        [this, command, job, built] { return Conclude(*command, *job, *built); });
+  }
+
+  Outcome Conclude(const KnownCommand& command, Job& job, const Built& built) {
+    const Request& request = *command.request;
+    if (const Outcome* as_it_is = std::get_if<Outcome>(&built)) {
+      if (as_it_is->ok()) NoteFallback(job.subject, "it fails when split into stages");
+      return *as_it_is;
+    }
+    Result result = std::get<Result>(built);
+    job.Conclude(command.key, result);
+    if (result.status == 0) {
+      engine.RememberSeconds(WorkAndStepsOf(command, services.options).first, result.seconds);
+    }
+    if (request.ahead) {
       const std::lock_guard lock(mutex);
-      run_ahead.insert(key);
+      run_ahead.insert(command.key);
     } else if (result.fallback) {
-      engine.CountFallback();
+      engine.accounts().CountFallback();
     }
-    return OutcomeOf(std::move(result), request, invocation, map);
+    return OutcomeOf(std::move(result), request, command.invocation, command.map);
+  }
+
+  Task<Outcome> FallBack(const Request& request, const std::string& subject,
+                         const std::string& why) {
+    const Task<Outcome> outcome = RunAsItIs(engine, request, subject, why);
+    return engine::Then({outcome}, [this, outcome, subject, why] {
+      if (outcome->ok()) NoteFallback(subject, why);
+      return outcome;
+    });
   }
 
   // Whether the steps of this command were counted when it was run ahead.
@@ -131,83 +181,76 @@ struct Compiler::State {
     return run_ahead.erase(key) != 0;
   }
 
-  void NoteFallback(const Request& request, const std::string& subject, const std::string& why) {
-    if (request.speculative) return;
-    services.engine.CountFallback();
+  void NoteFallback(const std::string& subject, const std::string& why) {
+    engine.accounts().CountFallback();
     log::Note(fmt::format("{} was built as it is, without the cache: {}", subject, why));
   }
 
+  // The edges between commands, which their build system keeps to itself: a command follows those
+  // whose outputs it names.
+  Task<Outcome> WithEdges(const Request& request, const Task<Outcome>& outcome) {
+    if (!engine.accounts().keeps_timeline()) return outcome;
+    engine::SpanIds inputs;
+    std::string output;
+    const std::lock_guard lock(mutex);
+    for (std::size_t i = 1; i < request.argv.size(); ++i) {
+      const std::string path = Absolute(request.argv[i], request.cwd);
+      if (request.argv[i - 1] == "-o") {
+        output = path;
+      } else if (const auto made = made_by.find(path); made != made_by.end()) {
+        inputs.insert(inputs.end(), made->second.begin(), made->second.end());
+      }
+    }
+    const Task<Outcome> following =
+        engine::Then({engine::EndOfSpans(inputs)}, [outcome] { return outcome; });
+    return engine::Then({following}, [this, following, output] {
+      const std::lock_guard lock(mutex);
+      if (auto spans = engine::LastSpansOf(following); !spans.empty()) made_by[output] = spans;
+      return following;
+    });
+  }
+
+  engine::Engine& engine;
   Services services;
-  Gate gate;
-  std::mutex mutex;
+  std::mutex mutex;  // Guards the rest.
   std::set<Digest> run_ahead;
+  std::map<std::string, engine::SpanIds> made_by;
 };
 
-Compiler::Compiler(engine::Engine& engine, Options options)
-    : state_(std::make_unique<State>(engine, options)) {}
+Compiler::Compiler(engine::Engine& engine, CompileSettings settings)
+    : state_(std::make_unique<State>(engine, std::move(settings))) {}
 
 Compiler::~Compiler() = default;
 
+Task<Outcome> Compiler::Plan(const std::shared_ptr<const Request>& request) {
+  const auto subject = std::make_shared<std::string>(NameOfCommand(*request));
+  const Task<Outcome> split =
+      engine::Then({}, [this, request, subject] { return state_->Understand(request, *subject); });
+  const auto fall_back = [this, request, subject](const Unsupported& why) {
+    return state_->FallBack(*request, *subject, why.what());
+  };
+  return state_->WithEdges(*request, engine::Catch<Unsupported>(split, fall_back));
+}
+
 Outcome Compiler::Run(const Request& request) {
-  engine::Engine& engine = state_->services.engine;
-  std::string subject = NameOfCommand(request);
-  try {
-    const Invocation invocation = Interpret(request);
-    if (invocation.action == Action::kOther) {
-      return RunAsItIs(engine, request, subject, "this kind of command is not cached");
-    }
-    const PathMap map = PathMap::For(request, invocation.options);
-    subject = SubjectOf(request, invocation, map);
-    return state_->Run(request, invocation, map);
-  } catch (const Unsupported& why) {
-    Outcome outcome = RunAsItIs(engine, request, subject, why.what());
-    if (outcome.ok()) state_->NoteFallback(request, subject, why.what());
-    return outcome;
-  }
+  return state_->engine.Wait(Plan(std::make_shared<const Request>(request)));
 }
 
 void Compiler::RunAll(const std::vector<Request>& requests) {
-  engine::Engine& engine = state_->services.engine;
-  std::vector<double> seconds;
+  engine::Needs commands;
   for (const Request& request : requests) {
-    try {
-      const Invocation invocation = Interpret(request);
-      const PathMap map(request.roots, request.cwd);
-      seconds.push_back(
-          PredictCommandSeconds(engine, invocation, SubjectOf(request, invocation, map)));
-    } catch (const Unsupported&) {
-      seconds.push_back(60);
-    }
+    // It is the caller's, who waits here until its nodes have ended.
+    const Task<Outcome> outcome =
+        Plan(std::shared_ptr<const Request>(std::shared_ptr<void>(), &request));
+    commands.push_back(engine::Then({outcome}, [&request, outcome] {
+      log::Raw(outcome->out + outcome->err);
+      if (!outcome->ok())
+        throw Error(NameOfCommand(request) + " failed to build", "see the messages above");
+      WriteProducts(outcome->products);
+      return true;
+    }));
   }
-  std::vector<std::size_t> order(requests.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](std::size_t i) { return seconds[i]; });
-  engine.Expect(2 * static_cast<int>(order.size()),
-                std::accumulate(seconds.begin(), seconds.end(), 0.0));
-
-  std::atomic<std::size_t> next = 0;
-  std::atomic<bool> failed = false;
-  const auto work = [&] {
-    for (std::size_t turn = next++; turn < order.size(); turn = next++) {
-      const Request& request = requests[order[turn]];
-      engine.Expect(-2, -seconds[order[turn]]);
-      if (failed) continue;
-      try {
-        const Outcome outcome = Run(request);
-        log::Raw(outcome.out + outcome.err);
-        if (!outcome.ok())
-          throw Error(NameOfCommand(request) + " failed to build", "see the messages above");
-        WriteProducts(outcome.products);
-      } catch (...) {
-        failed = true;
-        throw;
-      }
-    }
-  };
-  std::vector<std::future<void>> workers(std::min<std::size_t>(GateWidth(engine), order.size()));
-  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
-  for (const std::future<void>& worker : workers) worker.wait();
-  for (std::future<void>& worker : workers) worker.get();
+  state_->engine.WaitForAll(commands);
 }
 
 std::optional<int> Compiler::StillHolds(const Strings& receipts, const std::vector<Root>& roots) {

@@ -6,32 +6,30 @@
 #include <vector>
 
 #include "compile/request.h"
+#include "compile/settings.h"
 #include "engine/engine.h"
 
 namespace kiln::compile {
-
-struct Options {
-  bool prune = true;
-  bool verify = false;  // Also build unpruned, and fail where the two differ.
-};
 
 // False for calls that gain nothing from the engine, such as `--version`, `-E` or reading from
 // stdin. A shim runs those itself. Looks at the arguments alone.
 bool BenefitsFromEngine(const Strings& argv);
 
-// Turns compiler commands into steps, and their results back into what the command would have
-// given. Safe to call from many threads.
+// Turns compiler commands into nodes, and their results back into what the command would have
+// given. Safe to call from many threads. It must outlive its nodes.
 class Compiler {
  public:
-  Compiler(engine::Engine& engine, Options options);
+  Compiler(engine::Engine& engine, CompileSettings settings);
   ~Compiler();
 
-  // A command that fails is an outcome, with the real compiler's diagnostics and status. Equal
-  // requests in flight, speculative or not, share their work.
+  // The nodes that answer a command. One that fails is an outcome, with the real compiler's
+  // diagnostics and status. Equal requests under way, run ahead or not, share their work.
+  engine::Task<Outcome> Plan(const std::shared_ptr<const Request>& request);
+  // Starts those and waits.
   Outcome Run(const Request& request);
 
-  // Runs them side by side, the longest first, writes their products and prints their diagnostics.
-  // Starts no more after a failure, and then throws an Error that names the source.
+  // Runs them side by side, writes their products and prints their diagnostics. After a failure it
+  // starts no more, and throws an Error that names the source.
   void RunAll(const std::vector<Request>& requests);
 
   // Whether every file outside `roots` that these outcomes read or looked for is as it was. If so,

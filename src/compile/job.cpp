@@ -27,13 +27,14 @@ Job::Job(Services& services, const Request& request, const Invocation& invocatio
       why_missed_(std::move(why_missed)),
       recorder_(files, map) {}
 
-Job::~Job() { services.engine.Expect(-announced_steps_, -announced_seconds_); }
-
 engine::Work Job::WorkOf(std::string kind, std::string detail) const {
-  return {.kind = std::move(kind),
-          .subject = subject,
-          .detail = std::move(detail),
-          .speculative = request.speculative};
+  return {.kind = std::move(kind), .subject = subject, .detail = std::move(detail)};
+}
+
+engine::Estimate Job::EstimateOf(std::string kind, std::string detail, double guess) const {
+  engine::Work work = WorkOf(std::move(kind), std::move(detail));
+  work.guessed_seconds = guess;
+  return {1, services.engine.PredictSeconds(work)};
 }
 
 engine::Step Job::OpenStep(engine::Work work, Strings argv) const {
@@ -66,27 +67,15 @@ engine::Step Job::ClosedStep(engine::Work work, const std::vector<fs::path>& too
   return step;
 }
 
-engine::StepResult Job::Run(const engine::Step& step) {
-  {
-    const std::lock_guard lock(mutex_);
-    ++steps_;
-    if (announced_steps_ > 0) {
-      const double seconds = announced_seconds_ / announced_steps_--;
-      announced_seconds_ -= seconds;
-      services.engine.Expect(-1, -seconds);
-    }
-  }
-  engine::StepResult result = services.engine.Run(step);
+Task<engine::StepResult> Job::Program(engine::Step step) {
+  Task<engine::StepResult> program = services.engine.Program(std::move(step));
   const std::lock_guard lock(mutex_);
-  seconds_ += result.seconds;
-  return result;
+  programs_.push_back(program);
+  return program;
 }
 
-void Job::Announce(int steps, double seconds) {
-  const std::lock_guard lock(mutex_);
-  announced_steps_ += steps;
-  announced_seconds_ += seconds;
-  services.engine.Expect(steps, seconds);
+engine::Content Job::OnDisk(std::string bytes) const {
+  return engine::Content::OnDisk(services.engine.store(), std::move(bytes));
 }
 
 void Job::Record(const std::function<void(ReadRecorder&)>& record) {
@@ -97,35 +86,40 @@ void Job::Record(const std::function<void(ReadRecorder&)>& record) {
 void Job::Conclude(const Digest& key, Result& result) {
   const std::lock_guard lock(mutex_);
   for (const fs::path& tool : tools_) recorder_.AddFile(tool, Read::kOtherFile);
-  result.steps = steps_;
-  result.seconds = seconds_;
+  for (const Task<engine::StepResult>& program : programs_) {
+    if (!program.has_value()) continue;
+    ++result.steps;
+    result.seconds += program->seconds;
+  }
   result.reads = recorder_.reads();
   if (result.status != 0) return;
   if (recorder_.unreliable().empty()) return AddToManifest(services.engine.store(), key, result);
   log::Detail(subject + ": not remembered, since " + recorder_.unreliable());
 }
 
-Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
-                  const std::string& reason, bool urgent) {
-  // Also once the flag is cleared: the real request is then running the command itself.
-  if (request.speculative) return {.status = 1};
+Task<Outcome> RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
+                        const std::string& reason, bool urgent) {
+  if (request.ahead) return engine::Ready(Outcome{.status = 1});
   const bool is_nvcc = DriverOf(request.argv.at(0)) == Driver::kNvcc;
-  const engine::StepResult result =
-      engine.Run({.work = {.kind = is_nvcc ? "nvcc" : "cc",
-                           .subject = subject,
-                           .guessed_seconds = is_nvcc ? 60.0 : 10.0,
-                           .guessed_memory_bytes = (is_nvcc ? 2600ULL : 1000ULL) << 20,
-                           .urgent = urgent},
-                  .argv = request.argv,
-                  .env = request.env,
-                  .cwd = request.cwd,
-                  .confinement = request.confinement,
-                  .reason = reason});
-  return {.status = result.status, .out = result.out, .err = result.err};
+  const Task<engine::StepResult> ran =
+      engine.Program({.work = {.kind = is_nvcc ? "nvcc" : "cc",
+                               .subject = subject,
+                               .guessed_seconds = is_nvcc ? 60.0 : 10.0,
+                               .guessed_memory_bytes = (is_nvcc ? 2600ULL : 1000ULL) << 20,
+                               .urgent = urgent},
+                      .argv = request.argv,
+                      .env = request.env,
+                      .cwd = request.cwd,
+                      .confinement = request.confinement,
+                      .reason = reason});
+  return engine::Finally(
+      {ran}, [ran] { return Outcome{.status = ran->status, .out = ran->out, .err = ran->err}; });
 }
 
-Outcome RunForDiagnostics(const Job& job) {
-  return RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics", true);
+Task<Built> RunForDiagnostics(const Job& job) {
+  const Task<Outcome> outcome =
+      RunAsItIs(job.services.engine, job.request, job.subject, "to show its diagnostics", true);
+  return engine::Then({outcome}, [outcome] { return Built(*outcome); });
 }
 
 }  // namespace kiln::compile

@@ -1,38 +1,47 @@
 #pragma once
 
-#include <atomic>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
+#include <variant>
+#include <vector>
 
 #include "compile/cache/manifest.h"
 #include "compile/cache/reads.h"
 #include "compile/cache/tools.h"
 #include "compile/command/invocation.h"
-#include "compile/compiler.h"
+#include "compile/settings.h"
 #include "compile/text/preprocessed.h"
 #include "engine/engine.h"
 
 namespace kiln::compile {
 
+using engine::Task;
+
 // What all commands of one Compiler share.
 struct Services {
   engine::Engine& engine;
-  Options options;
+  CompileSettings options;
   ToolCache tools;
   Memo<std::string, HeaderFacts> header_facts;  // By fingerprint.
 };
 
+// What a driver makes of a command: a result that may be cached, or, where only the command itself
+// could say what is wrong, the outcome of running that.
+using Built = std::variant<Result, Outcome>;
+
 // The short name of a command for people and for history: "csrc/norm.cu".
 std::string SubjectOf(const Request& request, const Invocation& invocation, const PathMap& map);
 
-// One command that missed its manifest, while it is being worked on. Its stages may use it from
-// several threads.
+// One command that missed its manifest, while it is being worked on. It outlives all its nodes,
+// which may use it from several threads.
 class Job {
  public:
   Job(Services& services, const Request& request, const Invocation& invocation, const PathMap& map,
       std::string why_missed);
-  ~Job();
 
   Services& services;
   const Request& request;
@@ -43,14 +52,25 @@ class Job {
   const TempDir scratch;
   const std::string subject;
 
+  // Makes an object that lasts as long as the job, for its nodes to refer to.
+  template <typename T, typename... Parts>
+  T& Make(Parts&&... parts) {
+    auto made = std::make_shared<T>(std::forward<Parts>(parts)...);
+    const std::lock_guard lock(mutex_);
+    owned_.push_back(made);
+    return *made;
+  }
+
   engine::Work WorkOf(std::string kind, std::string detail = "") const;
+  // For a step that a node will add: from history, else `guess`.
+  engine::Estimate EstimateOf(std::string kind, std::string detail, double guess) const;
   // A step in the command's own folder, which may write in `scratch`.
   engine::Step OpenStep(engine::Work work, Strings argv) const;
   // A step that depends on its inputs and on `tool`, whose first file is the program.
   engine::Step ClosedStep(engine::Work work, const std::vector<fs::path>& tool);
-  engine::StepResult Run(const engine::Step& step);
-  // Tells the progress line of steps that Run will be given.
-  void Announce(int steps, double seconds);
+  // The engine's Program, counted towards this command.
+  Task<engine::StepResult> Program(engine::Step step);
+  engine::Content OnDisk(std::string bytes) const;
 
   // Calls `record` with the list of reads, which it has to itself meanwhile.
   void Record(const std::function<void(ReadRecorder&)>& record);
@@ -62,17 +82,15 @@ class Job {
   std::mutex mutex_;
   ReadRecorder recorder_;
   std::vector<fs::path> tools_;
-  int steps_ = 0;
-  double seconds_ = 0;
-  int announced_steps_ = 0;
-  double announced_seconds_ = 0;
+  std::vector<Task<engine::StepResult>> programs_;
+  std::vector<std::shared_ptr<void>> owned_;
 };
 
 // Runs the command unchanged, as one step. It writes its own files.
-Outcome RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
-                  const std::string& reason, bool urgent = false);
+Task<Outcome> RunAsItIs(engine::Engine& engine, const Request& request, const std::string& subject,
+                        const std::string& reason, bool urgent = false);
 
 // The same after a step has failed, and before all other work, so that the user soon sees why.
-Outcome RunForDiagnostics(const Job& job);
+Task<Built> RunForDiagnostics(const Job& job);
 
 }  // namespace kiln::compile

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,9 +26,9 @@ struct Request {
   Environment env;
   std::vector<Root> roots;
   std::optional<engine::Confinement> confinement;
-  // Set while nobody waits for the result. Such a request only fills the cache: it writes nothing,
-  // and gives up where it would have to run the command as it is.
-  std::shared_ptr<const std::atomic<bool>> speculative;
+  // A guess at a call that is yet to come. It only fills the cache: it writes nothing, and gives up
+  // where it would have to run the command as it is.
+  bool ahead = false;
 };
 
 // A file that the command would have written.

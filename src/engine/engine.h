@@ -4,28 +4,24 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
+#include "engine/accounts.h"
 #include "engine/step.h"
-#include "engine/timeline.h"
+#include "engine/task.h"
 #include "store/store.h"
 
 namespace kiln::engine {
 
 class Executor;
+struct Group;
 
-struct Options {
+struct EngineSettings {
   int jobs = 0;                    // 0: the cores that this process may use.
   std::uint64_t memory_bytes = 0;  // 0: no limit beyond the cgroup's and what is available.
   bool keep_timeline = false;
   std::shared_ptr<Executor> cluster;  // Takes the steps that it accepts off this machine.
-};
-
-struct Totals {
-  int run = 0;
-  int cached = 0;
-  int fallback = 0;
-  std::uint64_t peak_memory_bytes = 0;  // Of the whole process tree.
-  double saved_seconds = 0;             // What the cached steps took when they ran.
 };
 
 struct Progress {
@@ -37,41 +33,61 @@ struct Progress {
   std::string current;  // The work that has been running for longest; empty if none is.
 };
 
-// Runs steps within the cores and the memory it is given. Callers describe their graph by calling
-// from several threads: every call blocks until its work is done, and throws Interrupted on Ctrl-C.
+// The ids in the timeline of the spans with which some work ended.
+using SpanIds = std::vector<std::uint64_t>;
+SpanIds LastSpansOf(const AnyTask& ended);
+// A node that has ended with those spans, for work that follows them unknown to the graph.
+AnyTask EndOfSpans(SpanIds spans);
+
+// Runs graphs of nodes (task.h) within the cores and the memory that it is given. Safe to call
+// from any thread. On Ctrl-C every node ends with Interrupted.
 class Engine {
  public:
-  Engine(store::Store& store, Options options);
+  Engine(store::Store& store, EngineSettings settings);
   ~Engine();
 
-  // A step that fails is a result, not an exception. Equal closed steps in flight run once.
-  // A step may be stopped and started again, so an open one must bear being repeated.
-  StepResult Run(const Step& step);
-  // Runs our own code on the calling thread, on one of the cores. Not counted as a step.
-  void Compute(const Work& work, const std::function<void()>& function);
+  // The nodes that run a step. One that fails has a result, not an exception. Equal closed steps
+  // under way run once. A step may be stopped and started again, so an open one must bear that.
+  Task<StepResult> Program(Step step);
+  // A node that runs our own code on one of the cores. Not counted as a step.
+  template <typename Function>
+  TaskOf<Function> Compute(Work work, Function function) {
+    return TaskOf<Function>(
+        ComputeNode(std::move(work),
+                    [function = std::move(function)]() -> AnyTask { return AsTask(function()); }));
+  }
+
+  // Sets a goal going, with all that it needs, as a cancel group of its own. `on_end` is called on
+  // one of the engine's threads and must not throw. A speculative group yields to all other work,
+  // until a node that is wanted has to wait for one of its keys.
+  std::shared_ptr<Group> Start(const AnyTask& goal, std::function<void()> on_end,
+                               bool speculative = false);
+  void Cancel(Group& group);
+  void CancelAll();  // As Ctrl-C does, and for good.
+  // Starts the goals and waits for them. Once one has thrown, only the programs that are running
+  // finish, and its exception is thrown here. A node must never wait.
+  void WaitForAll(const Needs& goals);
+  template <typename T>
+  T Wait(const Task<T>& goal) {
+    WaitForAll({goal});
+    return *goal;
+  }
 
   // From history, else the work's own guess.
   double PredictSeconds(const Work& work);
-  // Announces work that is yet to be asked for, for the progress line. Negative takes it back.
-  void Expect(int steps, double seconds);
-  // Counts steps that a caller's own cache answered, and sources that had to be compiled plainly.
-  void CountCached(int steps, double saved_seconds = 0);
-  void CountFallback();
-  // For the timeline: one text's size before and after pruning, and what a check of the output
-  // found.
-  void NotePruned(std::uint64_t before_bytes, std::uint64_t after_bytes);
-  void NoteFindings(const std::string& text);
-  // While set, all work is ended as by Ctrl-C: steps are killed and calls throw Interrupted.
-  void SetCancelled(bool cancelled);
+  // Enters in history work that is no single step.
+  void RememberSeconds(const Work& work, double seconds);
 
+  Accounts& accounts();
   Totals totals() const;
   Progress progress() const;
-  Timeline timeline() const;  // Empty without Options::keep_timeline.
-  int jobs() const;           // How many steps can run at once, a cluster's included.
+  int jobs() const;  // How many steps can run at once, a cluster's included.
   std::uint64_t memory_budget_bytes() const;
   store::Store& store();
 
  private:
+  AnyTask ComputeNode(Work work, std::function<AnyTask()> function);
+
   struct State;
   std::unique_ptr<State> state_;
 };

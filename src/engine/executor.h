@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
-#include "engine/pool.h"
+#include "base/process.h"
+#include "engine/scheduler.h"
 #include "engine/step.h"
 
 namespace kiln::engine {
@@ -22,20 +25,28 @@ struct Attempt {
   std::string node;  // Empty for this machine.
 };
 
-// A place where steps run. The engine keeps a pool of its capacity and calls from many threads.
+// How an executor would run a step: the engine starts the command, and hands back what came of it.
+struct Launch {
+  Command command;  // Without arguments if there is nothing to run.
+  // `stopped`: by the engine, to make room or because it is no longer wanted.
+  std::function<Attempt(ProcessResult, bool stopped)> collect;
+};
+
+// A place where steps run. The engine keeps a pool of its capacity. It calls from many threads, and
+// no call may wait for long.
 class Executor {
  public:
   struct Capacity {
     int cores = 0;
     std::uint64_t memory_bytes = 0;
+    bool presumed = false;  // It is yet to be granted, and steps wait until it is.
   };
 
   virtual ~Executor() = default;
   virtual Capacity capacity() const = 0;
-  // May wait until there is somewhere to run it, or `pool` is cancelled.
-  virtual bool Accepts(const Step& step, const Demand& demand, const Pool& pool) = 0;
-  // Returns early, with any fate, once the lease is stopped.
-  virtual Attempt Execute(const Step& step, Lease& lease) = 0;
+  virtual bool Accepts(const Step& step, const Demand& demand) = 0;
+  // Nothing if there is no room for it just now. `step` outlives the launch.
+  virtual std::optional<Launch> Prepare(const Step& step, const Demand& demand) = 0;
 };
 
 }  // namespace kiln::engine

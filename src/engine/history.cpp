@@ -45,7 +45,6 @@ void Remember(store::Store& store, const Work& work, const LastRun& run) {
 Demand Predict(const Work& work, const std::optional<LastRun>& last) {
   Demand demand{.kind = work.kind,
                 .seconds = work.guessed_seconds,
-                .seconds_after = work.seconds_after,
                 .memory_bytes = work.guessed_memory_bytes,
                 .guessed = true,
                 .subject = work.subject,

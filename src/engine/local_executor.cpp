@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <csignal>
+#include <memory>
+#include <utility>
 
 #include "base/error.h"
 
@@ -18,7 +20,7 @@ bool StaysInFolder(const fs::path& name) {
 void FillStepFolder(const fs::path& folder, const Step& step) {
   for (const auto& [name, content] : step.inputs) {
     if (!StaysInFolder(name)) throw Error(fmt::format("'{}' cannot name a step's input", name));
-    WriteFile(folder / name, *content.bytes);
+    content.CopyTo(folder / name);
   }
   // Links only improve diagnostics, so one that cannot be made is left out. One under another
   // would be made in the folder that the other points to.
@@ -56,40 +58,35 @@ std::uint64_t PeakOfChild(const ProcessResult& process) {
 
 }  // namespace
 
-Attempt LocalExecutor::Launch(Command command, Lease& lease) const {
-  command.on_start = [&](pid_t pid) { lease.Attach(pid); };
-  const std::uint64_t kills_before = machine_.OutOfMemoryKills();
-  ProcessResult process = RunProcess(command);
-  // A compiler driver turns its child's death into an ordinary failure, so ask the kernel too.
-  const bool killed = process.status == 128 + SIGKILL ||
-                      (!process.ok() && machine_.OutOfMemoryKills() != kills_before);
-  return {.fate = killed ? Attempt::kKilled : Attempt::kFinished,
-          .result = {process.status, std::move(process.out), std::move(process.err)},
-          .peak_memory_bytes = std::max(lease.peak_bytes(), PeakOfChild(process)),
-          .cpu_seconds = process.cpu_seconds};
-}
-
-Attempt LocalExecutor::Execute(const Step& step, Lease& lease) {
+std::optional<Launch> LocalExecutor::Prepare(const Step& step, const Demand& /*demand*/) {
   Environment env = step.env;
   env.insert(step.unkeyed_env.begin(), step.unkeyed_env.end());
-  if (step.cwd) {
-    Command command{.argv = step.argv, .cwd = *step.cwd, .env = env};
-    return Launch(step.confinement ? Confine(command, *step.confinement) : command, lease);
+  std::optional<Confinement> confinement = step.confinement;
+  std::shared_ptr<const TempDir> folder;
+  if (!step.cwd) {
+    folder = std::make_shared<const TempDir>(store_.MakeScratch());
+    MakeDirectories(*folder / ".tmp");
+    FillStepFolder(folder->path(), step);
+    env["TMPDIR"] = *folder / ".tmp";
+    if (confinement) confinement->writable.push_back(folder->path());
   }
+  Command command{.argv = step.argv, .cwd = folder ? folder->path() : *step.cwd, .env = env};
+  if (confinement) command = Confine(std::move(command), *confinement);
 
-  const TempDir folder = store_.MakeScratch();
-  MakeDirectories(folder / ".tmp");
-  FillStepFolder(folder.path(), step);
-  env["TMPDIR"] = folder / ".tmp";
-  Command command{.argv = step.argv, .cwd = folder.path(), .env = env};
-  if (step.confinement) {
-    Confinement confinement = *step.confinement;
-    confinement.writable.push_back(folder.path());
-    command = Confine(command, confinement);
-  }
-  Attempt attempt = Launch(command, lease);
-  if (attempt.result.ok()) CollectOutputs(folder.path(), step, attempt.result);
-  return attempt;
+  const std::uint64_t kills_before = machine_.OutOfMemoryKills();
+  const auto collect = [this, &step, folder, kills_before](ProcessResult process,
+                                                           bool /*stopped*/) {
+    // A compiler driver turns its child's death into an ordinary failure, so ask the kernel too.
+    const bool killed = process.status == 128 + SIGKILL ||
+                        (!process.ok() && machine_.OutOfMemoryKills() != kills_before);
+    Attempt attempt{.fate = killed ? Attempt::kKilled : Attempt::kFinished,
+                    .result = {process.status, std::move(process.out), std::move(process.err)},
+                    .peak_memory_bytes = PeakOfChild(process),
+                    .cpu_seconds = process.cpu_seconds};
+    if (folder && attempt.result.ok()) CollectOutputs(folder->path(), step, attempt.result);
+    return attempt;
+  };
+  return Launch{std::move(command), collect};
 }
 
 }  // namespace kiln::engine

@@ -13,14 +13,10 @@ class LocalExecutor : public Executor {
       : store_(store), machine_(machine), capacity_(capacity) {}
 
   Capacity capacity() const override { return capacity_; }
-  bool Accepts(const Step& /*step*/, const Demand& /*demand*/, const Pool& /*pool*/) override {
-    return true;
-  }
-  Attempt Execute(const Step& step, Lease& lease) override;
+  bool Accepts(const Step& /*step*/, const Demand& /*demand*/) override { return true; }
+  std::optional<Launch> Prepare(const Step& step, const Demand& demand) override;
 
  private:
-  Attempt Launch(Command command, Lease& lease) const;
-
   store::Store& store_;
   const Machine& machine_;
   Capacity capacity_;

@@ -23,7 +23,7 @@ double ThreadCpuSeconds() {
 
 MemoryWatch::MemoryWatch(const Machine& machine, std::uint64_t limit_bytes)
     : machine_(machine), limit_(limit_bytes) {
-  const Residence self = MeasureProcess(getpid());
+  const MemoryUse self = MeasureProcess(getpid());
   UpdateBudget(self.private_bytes);
   NotePeak(self.bytes);
 }
@@ -44,11 +44,11 @@ double MemoryWatch::Sample(Pool& pool) {
   const double cpu_at_start = ThreadCpuSeconds();
   const std::vector<pid_t> all_children = children::List();
   ProcessTrees trees;
-  Residence total = MeasureProcess(getpid());
+  MemoryUse total = MeasureProcess(getpid());
   const std::uint64_t own_bytes = total.bytes;
   std::map<pid_t, std::uint64_t> steps;
   for (const pid_t pid : pool.Processes()) {
-    const Residence tree = trees.Measure(pid);
+    const MemoryUse tree = trees.Measure(pid);
     steps[pid] = tree.bytes;
     total += tree;
   }

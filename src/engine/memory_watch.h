@@ -32,7 +32,7 @@ class MemoryWatch {
   std::atomic<std::uint64_t> budget_ = 0;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<std::uint64_t> peak_ = 0;
-  Residence others_;  // Children that are no steps, such as a build script and its shims.
+  MemoryUse others_;  // Children that are no steps, such as a build script and its shims.
   double others_due_ = 0;
   double budget_due_ = 0;
   double trim_due_ = 0;

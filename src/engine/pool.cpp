@@ -1,56 +1,37 @@
 #include "engine/pool.h"
 
 #include <algorithm>
-#include <chrono>
+#include <utility>
 
 #include "base/children.h"
-#include "base/error.h"
-#include "base/interrupt.h"
 
 namespace kiln::engine {
 
-void Pool::StartJobs() {
-  if (IsCancelled()) return;
+void Pool::Admit() {
+  const std::lock_guard lock(mutex_);
   const double now = Now();
   for (const Scheduler::Id id : scheduler_.Admit(now)) {
     Lease* lease = leases_.at(id);
     lease->lane_ = 0;
-    while (!lanes_.emplace(lease->lane_, lease).second) ++lease->lane_;
+    for (auto taken = lanes_.begin(); taken != lanes_.end() && taken->first == lease->lane_;
+         ++taken) {
+      ++lease->lane_;
+    }
+    lanes_.emplace(lease->lane_, lease);
     lease->started_at_ = now;
-    lease->wake_.notify_one();
+    lease->granted_();
   }
 }
 
-void Pool::Tick() {
+void Pool::Evict() {
   const std::lock_guard lock(mutex_);
-  if (IsCancelled()) {
-    for (const auto& [id, lease] : leases_) lease->Stop();
-    return;
-  }
-  std::erase_if(speculative_, [&](Lease* lease) {
-    if (lease->is_speculative_()) return false;
-    scheduler_.Promote(lease->id_);
-    return true;
-  });
-  for (const Scheduler::Id id : scheduler_.Evict(Now())) leases_.at(id)->Stop();
-  StartJobs();
+  for (const Scheduler::Id id : scheduler_.Evict(Now())) leases_.at(id)->Kill();
 }
 
 void Pool::Resize(int cores, std::uint64_t budget_bytes) {
   const std::lock_guard lock(mutex_);
   scheduler_.SetCores(cores);
   scheduler_.SetMemory(budget_bytes, 0);
-}
-
-void Pool::SetCancelled(bool cancelled) {
-  cancelled_ = cancelled;
-  Tick();
-}
-
-bool Pool::IsCancelled() const { return cancelled_ || InterruptRequested(); }
-
-void Pool::ThrowIfCancelled() const {
-  if (IsCancelled()) throw Interrupted();
 }
 
 std::vector<pid_t> Pool::Processes() const {
@@ -82,48 +63,40 @@ Pool::Load Pool::load(double more_seconds) const {
           scheduler_.SecondsLeft(Now(), more_seconds)};
 }
 
-Lease::Lease(Pool& pool, Demand demand, std::string label, std::function<bool()> is_speculative)
-    : pool_(pool),
-      demand_(std::move(demand)),
-      label_(std::move(label)),
-      is_speculative_(std::move(is_speculative)) {
-  Demand asked = demand_;
-  asked.speculative = is_speculative_();
-  std::unique_lock lock(pool_.mutex_);
-  pool_.ThrowIfCancelled();
-  if (asked.speculative) pool_.speculative_.insert(this);
-  id_ = pool_.scheduler_.Submit(std::move(asked), Now());
+Lease::Lease(Pool& pool, Demand demand, std::string label, std::function<void()> granted)
+    : pool_(pool), label_(std::move(label)), granted_(std::move(granted)) {
+  const std::lock_guard lock(pool_.mutex_);
+  id_ = pool_.scheduler_.Submit(std::move(demand), asked_at_);
   pool_.leases_.emplace(id_, this);
-  pool_.StartJobs();
-  wake_.wait(lock, [&] { return lane_ >= 0 || stopped_; });
-  if (lane_ >= 0) return;
-  Leave();
-  throw Interrupted();
 }
 
 Lease::~Lease() {
   const std::lock_guard lock(pool_.mutex_);
-  Leave();
-}
-
-void Lease::Leave() {
   pool_.scheduler_.Remove(id_);
   pool_.leases_.erase(id_);
   pool_.lanes_.erase(lane_);
-  pool_.speculative_.erase(this);
-  pool_.StartJobs();
+}
+
+void Lease::Rerank(double seconds_after, bool speculative) {
+  const std::lock_guard lock(pool_.mutex_);
+  pool_.scheduler_.Lengthen(id_, seconds_after);
+  if (!speculative) pool_.scheduler_.Promote(id_);
 }
 
 void Lease::Attach(pid_t pid) {
   const std::lock_guard lock(pool_.mutex_);
   pid_ = pid;
-  if (stopped_) Stop();
+  if (stopped_) Kill();
 }
 
 void Lease::Stop() {
+  const std::lock_guard lock(pool_.mutex_);
+  Kill();
+}
+
+void Lease::Kill() {
   stopped_ = true;
   if (pid_ != 0) children::Kill(pid_);
-  wake_.notify_one();
 }
 
 }  // namespace kiln::engine

@@ -3,12 +3,10 @@
 #include <sys/types.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -19,23 +17,20 @@ namespace kiln::engine {
 
 class Lease;
 
-// A Scheduler for many threads. Each waiter sleeps on a condition of its own, so starting a job
-// costs the same however many wait.
+// A Scheduler for many threads, with the processes that its jobs run. No call waits.
 class Pool {
  public:
   Pool(int cores, std::uint64_t budget_bytes) : scheduler_(cores, budget_bytes) {}
 
-  // Call often: notices Ctrl-C and work that is no longer speculative, and starts and stops jobs.
-  void Tick();
+  // Grants the leases for which there is room.
+  void Admit();
+  // Stops those that must make way.
+  void Evict();
   void Resize(int cores, std::uint64_t budget_bytes);
-  // While set, as after Ctrl-C, every lease is stopped and no new one is given.
-  void SetCancelled(bool cancelled);
-  bool IsCancelled() const;
-  void ThrowIfCancelled() const;
 
   // The processes that leases have attached.
   std::vector<pid_t> Processes() const;
-  // What their trees use now, for the next Tick.
+  // What their trees use now.
   void Observe(const std::map<pid_t, std::uint64_t>& used, std::uint64_t budget_bytes,
                std::uint64_t overhead_bytes);
 
@@ -47,42 +42,40 @@ class Pool {
 
  private:
   friend class Lease;
-  void StartJobs();
 
   mutable std::mutex mutex_;
   Scheduler scheduler_;
   std::map<Scheduler::Id, Lease*> leases_;
   std::map<int, Lease*> lanes_;
-  std::set<Lease*> speculative_;
-  std::atomic<bool> cancelled_ = false;
 };
 
-// A core and memory in a pool, held for the object's lifetime.
+// A place in a pool's queue, and then a core and memory, for the object's lifetime.
 class Lease {
  public:
-  // Waits its turn, or throws Interrupted. `is_speculative` is polled until it says no.
-  Lease(Pool& pool, Demand demand, std::string label, std::function<bool()> is_speculative);
+  // Pool::Admit calls `granted`, which must not call the pool.
+  Lease(Pool& pool, Demand demand, std::string label, std::function<void()> granted);
   Lease(const Lease&) = delete;
   ~Lease();
 
+  void Rerank(double seconds_after, bool speculative);
   // Names the child whose memory counts as this lease's, and which is killed if it must stop.
   void Attach(pid_t pid);
+  void Stop();
+
   bool stopped() const { return stopped_; }
-  const Demand& demand() const { return demand_; }
   std::uint64_t peak_bytes() const { return peak_bytes_; }
   int lane() const { return lane_; }  // The lowest number that no other running lease had.
+  double asked_at() const { return asked_at_; }
 
  private:
   friend class Pool;
-  void Stop();
-  void Leave();
+  void Kill();
 
   Pool& pool_;
-  const Demand demand_;
   const std::string label_;
-  const std::function<bool()> is_speculative_;
+  const std::function<void()> granted_;
+  const double asked_at_ = Now();
   Scheduler::Id id_ = 0;
-  std::condition_variable wake_;
   int lane_ = -1;
   double started_at_ = 0;
   pid_t pid_ = 0;

@@ -45,13 +45,13 @@ bool KernelListsChildren() {
 
 }  // namespace
 
-Residence& Residence::operator+=(const Residence& other) {
+MemoryUse& MemoryUse::operator+=(const MemoryUse& other) {
   bytes += other.bytes;
   private_bytes += other.private_bytes;
   return *this;
 }
 
-Residence MeasureProcess(pid_t pid) {
+MemoryUse MeasureProcess(pid_t pid) {
   static const std::uint64_t page = sysconf(_SC_PAGESIZE);
   // In pages: size, resident, resident and shared, ...
   const auto pages = NumbersIn(TryReadFile(fmt::format("/proc/{}/statm", pid)).value_or(""));
@@ -77,8 +77,8 @@ std::vector<pid_t> ProcessTrees::ChildrenOf(pid_t pid) {
   return children;
 }
 
-Residence ProcessTrees::Measure(pid_t root) {
-  Residence total = MeasureProcess(root);
+MemoryUse ProcessTrees::Measure(pid_t root) {
+  MemoryUse total = MeasureProcess(root);
   for (const pid_t child : ChildrenOf(root)) total += Measure(child);
   return total;
 }

@@ -9,14 +9,14 @@
 
 namespace kiln::engine {
 
-struct Residence {
+struct MemoryUse {
   std::uint64_t bytes = 0;          // Summed RSS, as `ps` would give it.
   std::uint64_t private_bytes = 0;  // The part that no file backs.
 
-  Residence& operator+=(const Residence& other);
+  MemoryUse& operator+=(const MemoryUse& other);
 };
 
-Residence MeasureProcess(pid_t pid);
+MemoryUse MeasureProcess(pid_t pid);
 
 // One look at the running processes.
 class ProcessTrees {
@@ -25,7 +25,7 @@ class ProcessTrees {
   // those lists, every process is read once instead.
   explicit ProcessTrees(bool scan = false);
   // Of `root` and all its descendants.
-  Residence Measure(pid_t root);
+  MemoryUse Measure(pid_t root);
 
  private:
   std::vector<pid_t> ChildrenOf(pid_t pid);

@@ -7,6 +7,9 @@ namespace kiln::engine {
 namespace {
 
 constexpr double kPatienceSeconds = 30;
+// How many jobs that do not fit are passed over in search of one that does. It keeps the cost of a
+// decision the same however many wait.
+constexpr int kBackfillDepth = 128;
 
 std::uint64_t SaturatingMinus(std::uint64_t a, std::uint64_t b) { return a - std::min(a, b); }
 
@@ -26,11 +29,17 @@ Scheduler::Rank Scheduler::RankOf(Id id) const {
 }
 
 void Scheduler::InheritPath(Id earlier, Id later) {
-  Demand& demand = jobs_.at(earlier).demand;
   const Demand& ahead = jobs_.at(later).demand;
-  if (demand.stage >= ahead.stage || waiting_.erase(RankOf(earlier)) == 0) return;
-  demand.seconds_after = std::max(demand.seconds_after, ahead.seconds + ahead.seconds_after);
-  waiting_.insert(RankOf(earlier));
+  if (jobs_.at(earlier).demand.stage >= ahead.stage || !waiting_.contains(RankOf(earlier))) return;
+  Lengthen(earlier, ahead.seconds + ahead.seconds_after);
+}
+
+void Scheduler::Lengthen(Id id, double seconds_after) {
+  Demand& demand = jobs_.at(id).demand;
+  if (seconds_after <= demand.seconds_after) return;
+  const bool was_waiting = waiting_.erase(RankOf(id)) > 0;
+  demand.seconds_after = seconds_after;
+  if (was_waiting) waiting_.insert(RankOf(id));
 }
 
 Scheduler::Id Scheduler::Submit(Demand demand, double now) {
@@ -114,6 +123,7 @@ std::vector<Scheduler::Id> Scheduler::Admit(double now) {
   std::uint64_t held = 0;
   for (const Id id : running_) held += Need(jobs_.at(id));
   std::optional<Reservation> reserved;
+  int passed = 0;
   for (auto at = waiting_.begin(); at != waiting_.end() && std::ssize(running_) < cores_;) {
     const Id id = std::get<Id>(*at);
     Job& job = jobs_.at(id);
@@ -123,6 +133,7 @@ std::vector<Scheduler::Id> Scheduler::Admit(double now) {
     const bool in_the_way = reserved && now + job.demand.seconds > reserved->time;
     if (!fits || (in_the_way && need > reserved->spare)) {
       if (!reserved) reserved = Reserve(need, capacity, held, now);
+      if (++passed == kBackfillDepth) break;
       ++at;
       continue;
     }
@@ -182,7 +193,7 @@ double Scheduler::SecondsLeft(double now, double more_seconds) const {
     work += left;
     longest = std::max(longest, left + job.demand.seconds_after);
   }
-  return std::max(longest, work / cores_);
+  return std::max(longest, work / std::max(1, cores_));
 }
 
 }  // namespace kiln::engine

@@ -45,9 +45,10 @@ class Scheduler {
   // `overhead_bytes` is in use outside the jobs and counts against the budget.
   void SetMemory(std::uint64_t budget_bytes, std::uint64_t overhead_bytes);
   Id Submit(Demand demand, double now);
-  void Promote(Id id);                       // No longer speculative.
-  void Observe(Id id, std::uint64_t bytes);  // What a running job uses now.
-  void Remove(Id id);                        // Finished, stopped or no longer wanted.
+  void Lengthen(Id id, double seconds_after);  // At least so much work now waits for it.
+  void Promote(Id id);                         // No longer speculative.
+  void Observe(Id id, std::uint64_t bytes);    // What a running job uses now.
+  void Remove(Id id);                          // Finished, stopped or no longer wanted.
 
   // The jobs to start now.
   std::vector<Id> Admit(double now);

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,22 +9,10 @@
 #include "base/environment.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "engine/content.h"
 #include "engine/sandbox.h"
 
 namespace kiln::engine {
-
-// The content of a file, held in memory and shared.
-struct Content {
-  Digest digest;
-  std::shared_ptr<const std::string> bytes;
-
-  static Content Of(std::string bytes) {
-    return {HashBytes(bytes), std::make_shared<const std::string>(std::move(bytes))};
-  }
-};
-
-// By file name, without a folder.
-using Files = std::map<std::string, Content>;
 
 // What the scheduler knows of a piece of work before it runs.
 struct Work {
@@ -37,12 +23,8 @@ struct Work {
   // The guess for work with no history.
   double guessed_seconds = 1;
   std::uint64_t guessed_memory_bytes = 128 << 20;
-  // Predicted seconds of work that must wait for this. The longest path starts first.
-  double seconds_after = 0;
   int stage = 0;  // Its place in the subject's chain of work, which is the same for every `detail`.
   bool urgent = false;  // It starts before all other work, however short it is.
-  // Run ahead in case someone asks later: it yields to all other work. May be cleared meanwhile.
-  std::shared_ptr<const std::atomic<bool>> speculative;
 };
 
 // One run of one program.

@@ -23,7 +23,7 @@ KeyParts PartsOf(const Step& step) {
                     {"the arguments", HashOfFields({step.argv.begin() + 1, step.argv.end()})},
                     {"the list of outputs", HashOfFields(step.outputs)}};
   for (const auto& [name, value] : step.env) parts["variable " + name] = HashOfFields({value});
-  for (const auto& [name, content] : step.inputs) parts["input " + name] = content.digest.Hex();
+  for (const auto& [name, content] : step.inputs) parts["input " + name] = content.digest().Hex();
   return parts;
 }
 
@@ -53,8 +53,8 @@ std::string ExplainMiss(const KeyParts& before, const KeyParts& now) {
 void SaveResult(store::Store& store, const Digest& key, const StepResult& result) {
   Strings fields = {result.out, result.err, std::to_string(std::lround(result.seconds * 1000))};
   for (const auto& [name, content] : result.outputs) {
-    store.PutBlob(content.digest, *content.bytes);
-    fields.insert(fields.end(), {name, content.digest.Hex()});
+    store.PutBlob(content.digest(), content.Read());
+    fields.insert(fields.end(), {name, content.digest().Hex()});
   }
   store.PutRecord(kStepTable, key, store::PackFields(fields));
 }
@@ -70,8 +70,7 @@ std::optional<StepResult> LoadResult(store::Store& store, const Digest& key) {
     if (!digest) return std::nullopt;
     std::optional<std::string> bytes = store.GetBlob(*digest);
     if (!bytes) return std::nullopt;
-    result.outputs[(*fields)[i]] = {*digest,
-                                    std::make_shared<const std::string>(std::move(*bytes))};
+    result.outputs[(*fields)[i]] = Content::OnDisk(store, std::move(*bytes));
   }
   return result;
 }

@@ -21,7 +21,9 @@ nlohmann::json SpanEvent(const Span& span) {
                           {"ph", "X"},
                           {"ts", Microseconds(span.start)}};
   event["dur"] = Microseconds(span.end) - Microseconds(span.start);
-  event["args"] = {{"subject", span.work.subject},
+  event["args"] = {{"id", span.id},
+                   {"follows", span.follows},
+                   {"subject", span.work.subject},
                    {"detail", span.work.detail},
                    {"outcome", span.outcome},
                    {"reason", span.reason},

@@ -11,6 +11,8 @@ namespace kiln::engine {
 // One stretch of work on one core, or one hit in the cache. Times are seconds from the start.
 struct Span {
   Work work;
+  std::uint64_t id = 0;                // 0 for a hit.
+  std::vector<std::uint64_t> follows;  // The spans that it had to wait for.
   // "ran", "failed", "stopped" to make room, "killed" from outside, "computed" by us, or "cached".
   std::string outcome;
   std::string reason;     // Why it was not in the cache.

@@ -44,7 +44,7 @@ struct BuildOptions {
   fs::path output;     // -o, absolute. It may not exist yet.
   toolchain::Selection toolchain;
   Environment env;  // --env alone. Context::env has it applied.
-  compile::Options compile;
+  compile::CompileSettings compile;
   std::string cuda_version;    // --cuda
   std::string rocm_version;    // --rocm
   bool offline = false;        // --offline

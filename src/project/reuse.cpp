@@ -60,7 +60,7 @@ std::optional<BuildResult> RecallResult(const Context& context, const Digest& ke
     result.wheel = RestoreWheel(context, *record, scratch);
     if (result.wheel.empty()) return out_of_date("its wheel is no longer in the store");
   }
-  context.engine.CountCached(*steps);
+  context.engine.accounts().CountCached(*steps);
   return std::move(result);
 }
 

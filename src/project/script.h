@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,9 +39,6 @@ class ScriptRunner {
  private:
   shim::ServerOptions ShimOptions() const;
 
-  // A server that finishes cancels all work on the engine.
-  static inline std::mutex one_server_;
-  const std::lock_guard<std::mutex> turn_{one_server_};
   const Context& context_;
   const toolchain::Toolchain& tools_;
   const ScriptSetup setup_;

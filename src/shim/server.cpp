@@ -1,26 +1,23 @@
 #include "shim/server.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <list>
+#include <condition_variable>
+#include <map>
 #include <mutex>
 #include <set>
-#include <thread>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "compile/command/arguments.h"
-#include "shim/advice.h"
 #include "shim/layout.h"
+#include "shim/listener.h"
 #include "shim/retarget.h"
 #include "shim/roots.h"
-#include "shim/run_ahead.h"
 #include "shim/wire.h"
+#include "toolchain/advice.h"
 
 namespace kiln::shim {
 namespace {
@@ -30,10 +27,18 @@ namespace {
 // also applies it to programs that have no shim.
 int OpenJobCount(const engine::Engine& engine) { return std::max(4 * engine.jobs(), 16); }
 
-bool IsSameUser(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+// Also for what the engine threw: the build system is told as if the compiler had failed.
+compile::Outcome OutcomeOrError(const engine::Task<compile::Outcome>& ended) {
+  try {
+    return *ended;
+  } catch (const Interrupted&) {
+    return {.status = 130};
+  } catch (const Error& error) {
+    const std::string hint = error.hint().empty() ? "" : "hint: " + error.hint() + "\n";
+    return {.status = 1, .err = fmt::format("torchkiln: {}\n{}", error.what(), hint)};
+  } catch (const std::exception& error) {
+    return {.status = 1, .err = fmt::format("torchkiln: {}\n", error.what())};
+  }
 }
 
 std::string ArchList(const toolchain::CudaArchs& archs) {
@@ -43,82 +48,65 @@ std::string ArchList(const toolchain::CudaArchs& archs) {
 }  // namespace
 
 struct Server::State {
-  struct Connection {
-    Fd socket;
-    std::thread thread;
-    std::atomic<bool> done = false;
-  };
-
   State(engine::Engine& engine, compile::Compiler& compiler, ServerOptions given)
       : engine(engine),
         compiler(compiler),
         options(std::move(given)),
         layout(engine.store().root(), options.env),
         socket_folder(PlainTemporaryFolder()),
-        listener(Listen(socket_folder / "socket")),
-        ahead(2 * OpenJobCount(engine),
-              [this](const compile::Request& request) { Compile(request); }) {}
+        listener(socket_folder / "socket",
+                 {[this](Listener::CallId id, const Strings& fields) { Begin(id, fields); },
+                  [this](Listener::CallId id) { Cancel(id); }}) {}
 
-  void AcceptCalls() {
-    while (!finishing) {
-      Fd socket(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-      connections.remove_if([](Connection& connection) {
-        if (!connection.done) return false;
-        connection.thread.join();
-        return true;
-      });
-      if (!socket) {
-        // Out of descriptors, most likely, until a call ends.
-        if (!finishing) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-      } else if (IsSameUser(socket.get())) {
-        StartServing(std::move(socket));
-      }
-    }
-  }
-
-  void StartServing(Fd socket) {
-    Connection& connection = connections.emplace_back();
-    connection.socket = std::move(socket);
-    try {
-      connection.thread = std::thread([this, &connection] {
-        Serve(connection.socket.get());
-        shutdown(connection.socket.get(), SHUT_RDWR);
-        connection.done = true;
-      });
-    } catch (const std::system_error& error) {
-      log::Warn(fmt::format("cannot take a compiler call: {}", error.what()), "pass a lower -j");
-      connections.pop_back();
-    }
-  }
-
-  void Serve(int socket) {
-    const std::optional<Strings> fields = ReceiveFields(socket, kMaxCallBytes);
-    const std::optional<Call> call = fields ? DecodeCall(*fields) : std::nullopt;
+  // Each call is a cancel group of its own, which ends when its caller does.
+  void Begin(Listener::CallId id, const Strings& fields) {
+    std::optional<Call> call = DecodeCall(fields);
+    const bool ahead = call && call->ahead;
+    if (!call || ahead) listener.Reply(id, {});
     if (!call) return;
-    try {
-      SendFields(socket, Answer(*call));
-    } catch (const std::exception& error) {
-      log::Warn(fmt::format("cannot answer a compiler call: {}", error.what()));
-    }
+    const engine::Task<Strings> reply = engine::Then({}, [this, call = std::move(call)]() mutable {
+      return Answer(*std::exchange(call, std::nullopt));
+    });
+    const auto on_end = [this, id, ahead, reply] {
+      if (!ahead)
+        listener.Reply(id,
+                       reply.has_value()
+                           ? *reply
+                           : EncodeOutcome(OutcomeOrError(engine::Task<compile::Outcome>(reply))));
+      const std::lock_guard lock(calls_mutex);
+      calls.erase(id);
+      call_ended.notify_all();
+    };
+    const std::lock_guard lock(calls_mutex);
+    calls[id] = {engine.Start(reply, on_end, ahead), ahead};
   }
 
-  Strings Answer(const Call& call) {
-    std::optional<compile::Request> request = RequestFor(call);
-    if (call.ahead) {
-      if (request && compile::BenefitsFromEngine(request->argv)) ahead.Add(std::move(*request));
-      return {};
-    }
-    if (!request) {
+  void Cancel(Listener::CallId id) {
+    const std::lock_guard lock(calls_mutex);
+    const auto call = calls.find(id);
+    if (call != calls.end() && !call->second.ahead) engine.Cancel(*call->second.group);
+  }
+
+  // A call made ahead only fills the cache. A wrong guess costs time and nothing else: the real
+  // call looks its result up like any other, after waiting for a guess with its key.
+  engine::Task<Strings> Answer(const Call& call) {
+    std::optional<compile::Request> known = RequestFor(call);
+    if (!known && !call.ahead) {
       log::Detail(call.argv[0] + " is not one of this build's compilers; it runs by itself");
       const std::lock_guard lock(mutex);
       report.receipts.reset();
-      return {};
     }
-    ahead.Claim(*request);
-    ForgetFailedProbe();
-    compile::Outcome outcome = Compile(*request);
-    Record(*request, outcome);
-    return EncodeOutcome(std::move(outcome));
+    if (!known || (call.ahead && !compile::BenefitsFromEngine(known->argv)))
+      return engine::Ready(Strings());
+    if (!call.ahead) ForgetFailedProbe();
+    const auto request = std::make_shared<const compile::Request>(std::move(*known));
+    const engine::Task<compile::Outcome> compiled = Compile(request);
+    return engine::When({compiled}, {engine::Condition::kAny}, {}, [this, request, compiled] {
+      if (request->ahead) return Strings();
+      compile::Outcome outcome = OutcomeOrError(compiled);
+      Record(*request, outcome);
+      return EncodeOutcome(std::move(outcome));
+    });
   }
 
   // The call supplies arguments, a folder and variables. The program and the confinement are ours.
@@ -132,6 +120,7 @@ struct Server::State {
       request.argv = WithWantedArchs(request.argv);
     request.roots = RootsOfCall(request.argv, request.cwd, options.roots);
     request.confinement = options.confinement;
+    request.ahead = call.ahead;
     return request;
   }
 
@@ -150,17 +139,8 @@ struct Server::State {
     return std::move(call.argv);
   }
 
-  compile::Outcome Compile(const compile::Request& request) {
-    try {
-      return compiler.Run(request);
-    } catch (const Interrupted&) {
-      return {.status = 130};
-    } catch (const Error& error) {
-      const std::string hint = error.hint().empty() ? "" : "hint: " + error.hint() + "\n";
-      return {.status = 1, .err = fmt::format("torchkiln: {}\n{}", error.what(), hint)};
-    } catch (const std::exception& error) {
-      return {.status = 1, .err = fmt::format("torchkiln: {}\n", error.what())};
-    }
+  engine::Task<compile::Outcome> Compile(const std::shared_ptr<const compile::Request>& request) {
+    return compiler.Plan(request);
   }
 
   void Record(const compile::Request& request, const compile::Outcome& outcome) {
@@ -173,7 +153,7 @@ struct Server::State {
     if (report.receipts && outcome.receipt) report.receipts->push_back(*outcome.receipt);
     if (outcome.ok() || finishing) return;
     report.failure = outcome.out + outcome.err;
-    report.advice = AdviceFor(report.failure);
+    report.advice = toolchain::AdviceFor(report.failure);
     std::error_code error;
     failed_under_ninja = fs::exists(request.cwd / "build.ninja", error);
     report.failure_shown = options.show_failures && failed_under_ninja;
@@ -190,16 +170,16 @@ struct Server::State {
 
   void Stop() {
     if (finishing.exchange(true)) return;
-    unlink((socket_folder / "socket").c_str());
-    shutdown(listener.get(), SHUT_RDWR);
-    acceptor.join();
-    engine.SetCancelled(true);
-    for (Connection& connection : connections) shutdown(connection.socket.get(), SHUT_RDWR);
-    for (Connection& connection : connections) connection.thread.join();
-    connections.clear();
-    ahead.Stop();
-    engine.SetCancelled(false);
+    listener.Stop();
+    std::unique_lock lock(calls_mutex);
+    for (const auto& [id, call] : calls) engine.Cancel(*call.group);
+    call_ended.wait(lock, [this] { return calls.empty(); });
   }
+
+  struct OpenCall {
+    std::shared_ptr<engine::Group> group;
+    bool ahead = false;
+  };
 
   engine::Engine& engine;
   compile::Compiler& compiler;
@@ -207,17 +187,19 @@ struct Server::State {
   const Layout layout;
   const fs::path program = fs::read_symlink("/proc/self/exe");
   const TempDir socket_folder;
-  const Fd listener;
   Environment env;
-  RunAhead ahead;
   std::atomic<bool> finishing = false;
-  std::list<Connection> connections;  // The acceptor's, until it has ended.
-  std::thread acceptor;
 
-  std::mutex mutex;  // Guards the rest.
+  std::mutex calls_mutex;
+  std::condition_variable call_ended;
+  std::map<Listener::CallId, OpenCall> calls;
+
+  std::mutex mutex;  // Guards these three.
   Report report;
   bool failed_under_ninja = false;
   std::set<std::string> notes;
+
+  Listener listener;  // Last, so that it starts after the rest.
 };
 
 Server::Server(engine::Engine& engine, compile::Compiler& compiler, ServerOptions options)
@@ -228,7 +210,6 @@ Server::Server(engine::Engine& engine, compile::Compiler& compiler, ServerOption
   for (const char* name : {"MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "TORCHKILN_SHIM_JOBS"}) {
     env[name] = std::to_string(OpenJobCount(engine));
   }
-  state_->acceptor = std::thread([this] { state_->AcceptCalls(); });
 }
 
 Server::~Server() { state_->Stop(); }

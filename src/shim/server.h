@@ -55,7 +55,8 @@ class Server {
   // env() unless it has an environment of its own.
   Command Prepare(Command command) const;
 
-  // Abandons what is still compiling, which is of no use once the build's command has ended.
+  // Cancels what is still compiling for this build, which is of no use once the build's command has
+  // ended.
   Report Finish();
 
  private:

@@ -5,13 +5,17 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/error.h"
 
 namespace kiln::shim {
 namespace {
+
+constexpr std::size_t kSizeBytes = sizeof(std::uint64_t);
 
 using SocketAction = int (*)(int, const sockaddr*, socklen_t);
 
@@ -111,32 +115,56 @@ Fd Listen(const fs::path& path) {
 
 Fd Connect(const fs::path& path) { return OpenSocket(path, connect); }
 
-bool SendFields(int socket, const Strings& fields) {
+std::string PackMessage(const Strings& fields) {
   std::uint64_t total = 0;
   for (const std::string& field : fields) total += sizeof total + field.size();
-  if (!SendExactly(socket, &total, sizeof total)) return false;
+  std::string message;
+  message.reserve(sizeof total + total);
+  const auto append_size = [&](std::uint64_t size) {
+    message.append(reinterpret_cast<const char*>(&size), sizeof size);
+  };
+  append_size(total);
   for (const std::string& field : fields) {
-    const std::uint64_t size = field.size();
-    if (!SendExactly(socket, &size, sizeof size) || !SendExactly(socket, field.data(), size)) {
-      return false;
-    }
+    append_size(field.size());
+    message += field;
   }
-  return true;
+  return message;
+}
+
+// A field is framed as a message is.
+std::optional<std::uint64_t> SizeOfMessage(std::string_view start) {
+  std::uint64_t size = 0;
+  if (start.size() < sizeof size) return std::nullopt;
+  std::memcpy(&size, start.data(), sizeof size);
+  return std::max(size, size + sizeof size);
+}
+
+std::optional<Strings> UnpackMessage(std::string_view message) {
+  if (SizeOfMessage(message) != message.size()) return std::nullopt;
+  message.remove_prefix(kSizeBytes);
+  Strings fields;
+  while (!message.empty()) {
+    const std::optional<std::uint64_t> size = SizeOfMessage(message);
+    if (!size || *size > message.size()) return std::nullopt;
+    fields.emplace_back(message.substr(kSizeBytes, *size - kSizeBytes));
+    message.remove_prefix(*size);
+  }
+  return fields;
+}
+
+bool SendFields(int socket, const Strings& fields) {
+  const std::string message = PackMessage(fields);
+  return SendExactly(socket, message.data(), message.size());
 }
 
 std::optional<Strings> ReceiveFields(int socket, std::uint64_t max_bytes) {
-  std::uint64_t left = 0;
-  if (!ReceiveExactly(socket, &left, sizeof left) || left > max_bytes) return std::nullopt;
-  Strings fields;
-  while (left > 0) {
-    std::uint64_t size = 0;
-    if (left < sizeof size || !ReceiveExactly(socket, &size, sizeof size)) return std::nullopt;
-    left -= sizeof size;
-    if (size > left) return std::nullopt;
-    if (!ReceiveExactly(socket, fields.emplace_back(size, '\0').data(), size)) return std::nullopt;
-    left -= size;
-  }
-  return fields;
+  std::string message(kSizeBytes, '\0');
+  if (!ReceiveExactly(socket, message.data(), kSizeBytes)) return std::nullopt;
+  const std::uint64_t size = SizeOfMessage(message).value_or(0) - kSizeBytes;
+  if (size > max_bytes) return std::nullopt;
+  message.resize(kSizeBytes + size);
+  if (!ReceiveExactly(socket, message.data() + kSizeBytes, size)) return std::nullopt;
+  return UnpackMessage(message);
 }
 
 }  // namespace kiln::shim

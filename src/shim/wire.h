@@ -36,6 +36,12 @@ std::optional<compile::Outcome> DecodeOutcome(Strings fields);
 Fd Listen(const fs::path& path);   // Throws Error.
 Fd Connect(const fs::path& path);  // Invalid, with errno set, on failure.
 
+std::string PackMessage(const Strings& fields);
+// Of the whole message that starts so; nothing until enough of it has come to tell.
+std::optional<std::uint64_t> SizeOfMessage(std::string_view start);
+std::optional<Strings> UnpackMessage(std::string_view message);  // Nothing if it is malformed.
+
+// The same for a blocking socket.
 bool SendFields(int socket, const Strings& fields);
 // Nothing if the message is cut short, malformed or over the limit.
 std::optional<Strings> ReceiveFields(int socket, std::uint64_t max_bytes);

@@ -47,19 +47,22 @@ Step HogStep(int number) {
   return step;
 }
 
+StepResult RunStep(Engine& engine, const Step& step) { return engine.Wait(engine.Program(step)); }
+StepResult RunStep(Engine&& engine, const Step& step) { return RunStep(engine, step); }
+
 std::vector<StepResult> RunTogether(Engine& engine, const std::vector<Step>& steps) {
+  std::vector<Task<StepResult>> tasks(steps.size());
+  std::ranges::transform(steps, tasks.begin(),
+                         [&](const Step& step) { return engine.Program(step); });
+  engine.WaitForAll({tasks.begin(), tasks.end()});
   std::vector<StepResult> results(steps.size());
-  std::vector<std::jthread> threads(steps.size());
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    threads[i] = std::jthread([&, i] { results[i] = engine.Run(steps[i]); });
-  }
-  threads.clear();
+  std::ranges::transform(tasks, results.begin(), [](const auto& task) { return *task; });
   return results;
 }
 
-Strings Outcomes(const Engine& engine) {
+Strings Outcomes(Engine& engine) {
   Strings outcomes;
-  for (const Span& span : engine.timeline().spans) outcomes.push_back(span.outcome);
+  for (const Span& span : engine.accounts().timeline().spans) outcomes.push_back(span.outcome);
   return outcomes;
 }
 
@@ -79,14 +82,14 @@ struct EngineTest : testing::Test {
 };
 
 TEST_F(EngineTest, AClosedStepRunsOnceAndIsReplayedWithItsDiagnostics) {
-  EXPECT_FALSE(Make().Run(UpperStep("abc")).cached);
+  EXPECT_FALSE(RunStep(Make(), UpperStep("abc")).cached);
   Engine engine = Make();
   Step moved = UpperStep("abc");
   moved.tool[0].first = "/elsewhere/sh";
   moved.unkeyed_env["WHERE"] = "/elsewhere";
-  const StepResult result = engine.Run(moved);
+  const StepResult result = RunStep(engine, moved);
   EXPECT_TRUE(result.cached);
-  EXPECT_EQ(*result.outputs.at("out").bytes, "ABC");
+  EXPECT_EQ(result.outputs.at("out").Read(), "ABC");
   EXPECT_EQ(result.err, "warning\n");
   EXPECT_EQ(engine.totals().run, 0);
   EXPECT_EQ(engine.totals().cached, 1);
@@ -96,8 +99,8 @@ TEST_F(EngineTest, EachPartOfTheKeyCausesAMissThatNamesIt) {
   Engine engine = Make();
   Step step = UpperStep("abc");
   const auto reason = [&] {
-    EXPECT_FALSE(engine.Run(step).cached);
-    return engine.timeline().spans.back().reason;
+    EXPECT_FALSE(RunStep(engine, step).cached);
+    return engine.accounts().timeline().spans.back().reason;
   };
   EXPECT_EQ(reason(), "it has not run before");
   step.inputs["in"] = Content::Of("abd");
@@ -121,9 +124,9 @@ TEST_F(EngineTest, FailuresAndOpenStepsAreNotCached) {
   Step open = ShellStep("echo x >>log");
   open.cwd = folder.path();
   for (int round = 0; round < 2; ++round) {
-    EXPECT_EQ(engine.Run(ShellStep("exit 3")).status, 3);
-    EXPECT_THAT(engine.Run(lacking).err, HasSubstr("did not write out"));
-    EXPECT_TRUE(engine.Run(open).ok());
+    EXPECT_EQ(RunStep(engine, ShellStep("exit 3")).status, 3);
+    EXPECT_THAT(RunStep(engine, lacking).err, HasSubstr("did not write out"));
+    EXPECT_TRUE(RunStep(engine, open).ok());
   }
   EXPECT_EQ(engine.totals().run, 6);
   EXPECT_EQ(ReadFile(folder / "log"), "x\nx\n");
@@ -133,7 +136,7 @@ TEST_F(EngineTest, AClosedStepHasItsOwnFolderAndLinksNeverWriteToSources) {
   WriteFile(folder / "source/a.cu", "text\n");
   Step step = ShellStep(R"(cat _kiln/source/a.cu; case $(mktemp) in "$PWD"/*) echo inside;; esac)");
   step.links = {{"_kiln/source", folder / "source"}, {"_kiln/source/sub", "/"}, {"../up", "/"}};
-  EXPECT_EQ(Make().Run(step).out, "text\ninside\n");
+  EXPECT_EQ(RunStep(Make(), step).out, "text\ninside\n");
   EXPECT_THAT(ListFiles(folder / "source"), ElementsAre("a.cu"));
   EXPECT_EQ(ListFiles(store.root() / "tmp").size(), 1U) << "only our lock";
 }
@@ -147,14 +150,14 @@ TEST_F(EngineTest, EqualStepsInFlightRunOnce) {
   EXPECT_EQ(engine.totals().cached, 19);
 }
 
-TEST_F(EngineTest, HundredsOfCallersShareTheCores) {
+TEST_F(EngineTest, HundredsOfStepsShareTheCores) {
   Engine engine = Make(3);
   std::vector<Step> steps(200);
   for (std::size_t i = 0; i < steps.size(); ++i) steps[i] = ShellStep(fmt::format("echo {}", i));
   const std::vector<StepResult> results = RunTogether(engine, steps);
   for (std::size_t i = 0; i < steps.size(); ++i) EXPECT_EQ(results[i].out, fmt::format("{}\n", i));
   std::map<int, double> free_at;
-  for (const Span& span : engine.timeline().spans)
+  for (const Span& span : engine.accounts().timeline().spans)
     EXPECT_LE(std::exchange(free_at[span.lane], span.end), span.start);
   EXPECT_LE(free_at.size(), 3U);
   EXPECT_EQ(engine.progress().done, 200);
@@ -185,9 +188,9 @@ TEST_F(EngineTest, MeasuresMemoryAndTimeThroughTheSandbox) {
   Engine engine = Make();
   Step step = HogStep(1);
   step.confinement.emplace();
-  ASSERT_TRUE(engine.Run(step).ok());
-  EXPECT_GT(engine.timeline().spans.at(0).memory_bytes, 50U << 20);
-  EXPECT_GT(engine.timeline().spans.at(0).cpu_seconds, 0.02);
+  ASSERT_TRUE(RunStep(engine, step).ok());
+  EXPECT_GT(engine.accounts().timeline().spans.at(0).memory_bytes, 50U << 20);
+  EXPECT_GT(engine.accounts().timeline().spans.at(0).cpu_seconds, 0.02);
 }
 
 TEST_F(EngineTest, MemoryOfOtherChildrenCounts) {
@@ -203,10 +206,10 @@ TEST_F(EngineTest, AKilledStepIsTriedAgainAloneButOnlyOnce) {
   Engine engine = Make();
   RunTogether(engine, {ShellStep("sleep 0.2; mkdir " + Quoted("once") + " && kill -9 $$; true"),
                        ShellStep("sleep 0.7", "other")});
-  const std::vector<Span> spans = engine.timeline().spans;
+  const std::vector<Span> spans = engine.accounts().timeline().spans;
   ASSERT_THAT(Outcomes(engine), testing::UnorderedElementsAre("killed", "ran", "ran"));
   EXPECT_GE(spans[2].start, spans[1].end);
-  EXPECT_THAT(engine.Run(ShellStep("kill -9 $$")).err, HasSubstr("killed twice"));
+  EXPECT_THAT(RunStep(engine, ShellStep("kill -9 $$")).err, HasSubstr("killed twice"));
 }
 
 TEST_F(EngineTest, PredictsFromHistoryUnlessTheInputDiffersOrHistoryIsDamaged) {
@@ -214,7 +217,7 @@ TEST_F(EngineTest, PredictsFromHistoryUnlessTheInputDiffersOrHistoryIsDamaged) {
   Step step = ShellStep("sleep 0.1");
   step.work.guessed_seconds = 500;
   step.work.input_bytes = 1000;
-  engine.Run(step);
+  RunStep(engine, step);
   EXPECT_THAT(engine.PredictSeconds(step.work), testing::AllOf(testing::Ge(0.1), testing::Lt(100)));
   Work larger = step.work;
   larger.input_bytes = 9000;
@@ -225,61 +228,103 @@ TEST_F(EngineTest, PredictsFromHistoryUnlessTheInputDiffersOrHistoryIsDamaged) {
   EXPECT_EQ(engine.PredictSeconds(step.work), 500);
 }
 
-TEST_F(EngineTest, CancellingEndsRunningAndWaitingWorkUntilItIsLifted) {
+TEST_F(EngineTest, CancellingAGroupKillsItsProgramsAndSparesThoseWhoShareThem) {
   Engine engine = Make(1);
-  auto running = std::async([&] { engine.Run(ShellStep("sleep 100")); });
-  ASSERT_TRUE(Eventually([&] { return engine.progress().current == "sh a.cu"; }));
-  auto waiting = std::async([&] { engine.Compute({}, [] { FAIL(); }); });
-  engine.SetCancelled(true);
-  EXPECT_THROW(running.get(), Interrupted);
-  EXPECT_THROW(waiting.get(), Interrupted);
-  engine.SetCancelled(false);
-  EXPECT_TRUE(engine.Run(ShellStep("true")).ok());
+  const Step step = ShellStep("mkdir " + Quoted("once") + " && sleep 100; echo done");
+  const Task<StepResult> running = engine.Program(step);
+  const Task<bool> waiting =
+      engine.Compute({.guessed_seconds = 0}, []() -> bool { throw Error("it ran"); });
+  std::promise<void> ended;
+  const auto group =
+      engine.Start(Finally({running, waiting}, [] { return true; }), [&] { ended.set_value(); });
+  ASSERT_TRUE(Eventually([&] { return fs::exists(folder / "once"); }));
+  auto other = std::async([&] { return RunStep(engine, step); });
+  ASSERT_TRUE(Eventually([&] { return engine.progress().total == 2; }));
+  engine.Cancel(*group);
+  ended.get_future().wait();
+  EXPECT_THROW(*running, Interrupted);
+  EXPECT_THROW(*waiting, Interrupted);
+  EXPECT_EQ(other.get().out, "done\n");
 }
 
 TEST_F(EngineTest, ASpeculativeStepMovesUpWhenAnotherAsksForIt) {
   Engine engine = Make(1);
   Step wanted = ShellStep("echo long >>" + Quoted("log"), "long");
   wanted.work.guessed_seconds = 99;
-  Step ahead = wanted;
-  ahead.work.speculative = std::make_shared<std::atomic<bool>>(true);
-  std::vector<std::jthread> callers;
-  engine.Compute({}, [&] {
-    for (const Step& step : {ahead, ShellStep("echo short >>" + Quoted("log")), wanted}) {
-      callers.emplace_back([&engine, step] { engine.Run(step); });
-      std::this_thread::sleep_for(400ms);
+  std::atomic<int> ended = 0;
+  engine.Wait(engine.Compute({}, [&] {
+    engine.Start(
+        engine.Program(wanted), [&] { ++ended; }, true);
+    for (const Step& step : {ShellStep("echo short >>" + Quoted("log")), wanted}) {
+      std::this_thread::sleep_for(200ms);
+      engine.Start(engine.Program(step), [&] { ++ended; });
     }
-  });
-  callers.clear();
+    std::this_thread::sleep_for(200ms);
+    return true;
+  }));
+  ASSERT_TRUE(Eventually([&] { return ended == 3; }));
   EXPECT_EQ(ReadFile(folder / "log"), "long\nshort\n");
+}
+
+TEST_F(EngineTest, AHitNeedsNoCore) {
+  Engine engine = Make(1);
+  RunStep(engine, UpperStep("abc"));
+  engine.Start(engine.Program(ShellStep("sleep 100")), [] {});
+  ASSERT_TRUE(Eventually([&] { return engine.progress().current == "sh a.cu"; }));
+  EXPECT_TRUE(RunStep(engine, UpperStep("abc")).cached);
+  EXPECT_EQ(engine.progress().current, "sh a.cu");
+}
+
+TEST_F(EngineTest, RunningProgramsTakeNoThreads) {
+  Engine engine = Make(150);
+  for (int n = 0; n < 150; ++n) {
+    Step step = ShellStep(fmt::format("touch {}/{}; exec sleep 100", Quoted("started"), n));
+    step.work.guessed_memory_bytes = 1 << 20;
+    MakeDirectories(folder / "started");
+    engine.Start(engine.Program(step), [] {});
+  }
+  ASSERT_TRUE(Eventually([&] { return ListFolder(folder / "started").size() == 150; }));
+  EXPECT_LT(ListFolder("/proc/self/task").size(), 75U);
+}
+
+TEST_F(EngineTest, FilesBetweenNodesLieOnTheDiskUntilNoneNeedsThem) {
+  Engine engine = Make();
+  const auto working_files = [&] { return ListFiles(store.root() / "tmp").size() - 1; };
+  std::optional<StepResult> result = RunStep(engine, UpperStep(std::string(5000, 'a')));
+  EXPECT_TRUE(Eventually([&] { return working_files() == 1; }));
+  EXPECT_EQ(result->outputs.at("out").Read(), std::string(5000, 'A'));
+  result.reset();
+  EXPECT_TRUE(Eventually([&] { return working_files() == 0; }));
 }
 
 struct FlakyCluster : Executor {
   std::vector<std::uint64_t> asked_bytes;
+  bool has_room = false;
 
   Capacity capacity() const override { return {4, 1 << 30}; }
-  bool Accepts(const Step& step, const Demand& /*demand*/, const Pool& /*pool*/) override {
-    return !step.cwd;
-  }
-  Attempt Execute(const Step& /*step*/, Lease& lease) override {
-    asked_bytes.push_back(lease.demand().memory_bytes);
-    return {Attempt::kKilled};
+  bool Accepts(const Step& step, const Demand& /*demand*/) override { return !step.cwd; }
+  std::optional<Launch> Prepare(const Step& /*step*/, const Demand& demand) override {
+    if (!std::exchange(has_room, !has_room)) return std::nullopt;
+    asked_bytes.push_back(demand.memory_bytes);
+    return Launch{.collect = [](const ProcessResult& /*process*/, bool /*stopped*/) {
+      return Attempt{Attempt::kKilled};
+    }};
   }
 };
 
 TEST_F(EngineTest, AStepKilledOnAClusterGetsMoreMemoryAndThenRunsHere) {
   const auto cluster = std::make_shared<FlakyCluster>();
   Engine engine = Make(1, 0, cluster);
-  EXPECT_EQ(*engine.Run(UpperStep("abc")).outputs.at("out").bytes, "ABC");
+  EXPECT_EQ(RunStep(engine, UpperStep("abc")).outputs.at("out").Read(), "ABC");
   EXPECT_THAT(cluster->asked_bytes, ElementsAre(128 << 20, 256 << 20));
   EXPECT_EQ(engine.totals().run, 1);
 }
 
 TEST_F(EngineTest, TheTraceIsJsonWhateverANameHolds) {
   Engine engine = Make();
-  engine.Run(ShellStep("true", "caf\xE9 \"x\".cu"));
-  engine.Compute({"prune", "b.cu", "sm_90"}, [] {});
-  const nlohmann::json trace = nlohmann::json::parse(ToChromeTrace(engine.timeline()));
+  RunStep(engine, ShellStep("true", "caf\xE9 \"x\".cu"));
+  engine.Wait(engine.Compute({"prune", "b.cu", "sm_90"}, [] { return true; }));
+  const nlohmann::json trace = nlohmann::json::parse(ToChromeTrace(engine.accounts().timeline()));
   Strings names;
   for (const nlohmann::json& event : trace.at("traceEvents")) {
     if (event.at("ph") == "X") names.push_back(event.at("name"));

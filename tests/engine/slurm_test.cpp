@@ -28,7 +28,7 @@ TEST(SlurmWorker, RunsAStepFromItsOrderAlone) {
   const Attempt attempt = Served(CopyStep());
   ASSERT_EQ(attempt.fate, Attempt::kFinished);
   EXPECT_EQ(attempt.result.out, "12\n");
-  EXPECT_EQ(*attempt.result.outputs.at("out").bytes, std::string("a\0b", 3));
+  EXPECT_EQ(attempt.result.outputs.at("out").Read(), std::string("a\0b", 3));
 }
 
 TEST(SlurmWorker, DeclinesWhenItsToolIsAnother) {

@@ -10,7 +10,6 @@
 #include "compile/drivers/hip.h"
 
 #include <algorithm>
-#include <future>
 
 #include "compile/command/unsupported.h"
 #include "compile/drivers/nvcc.h"
@@ -134,71 +133,83 @@ class HipPlanner {
   std::map<std::string, std::size_t> made_by_;  // By the name that Clang gave the file.
 };
 
-using HipResults = std::vector<std::shared_future<engine::StepResult>>;
+struct HipNodes {
+  Preprocess* preprocess = nullptr;  // For a stage that reads the source.
+  Task<engine::StepResult> program;
+};
 
-engine::StepResult RunHipStage(Job& job, const HipPlanner& planner, const HipStage& stage,
-                               const HipResults& earlier) {
-  engine::Step step = job.ClosedStep(job.WorkOf(stage.kind, stage.target), stage.tool);
-  step.argv.insert(step.argv.end(), stage.argv.begin(), stage.argv.end());
-  step.outputs = {stage.output};
-  std::string diagnostics;
+Preprocess& PreprocessFor(Job& job, const HipPlanner& planner, const HipStage& stage) {
+  Arguments options = planner.options();
+  options.push_back({stage.target.empty() ? "--cuda-host-only" : "--cuda-device-only"});
+  for (const std::string& target :
+       stage.target.empty() ? planner.targets() : Strings{stage.target}) {
+    options.push_back({std::string(kOffloadArch) + target});
+  }
+  const auto& hipcc = job.Make<HostTool>(HostTool{.driver = job.request.argv[0], .is_clang = true});
+  return job.Make<Preprocess>(job, Preprocess::Plan{.tool = hipcc,
+                                                    .options = options,
+                                                    .language = "hip",
+                                                    .source = job.invocation.source,
+                                                    .detail = stage.target});
+}
+
+HipNodes NodesOfHipStage(Job& job, const HipPlanner& planner, const HipStage& stage,
+                         const std::vector<HipNodes>& earlier) {
+  HipNodes nodes;
+  std::vector<Task<engine::StepResult>> inputs;
+  for (const std::size_t index : stage.after) inputs.push_back(earlier[index].program);
+  engine::Needs needs(inputs.begin(), inputs.end());
+  Task<SourceText> text;
   if (stage.kind == "compile") {
-    const HostTool hipcc{.driver = job.request.argv[0], .is_clang = true};
-    Arguments options = planner.options();
-    options.push_back({stage.target.empty() ? "--cuda-host-only" : "--cuda-device-only"});
-    for (const std::string& target :
-         stage.target.empty() ? planner.targets() : Strings{stage.target}) {
-      options.push_back({std::string(kOffloadArch) + target});
+    nodes.preprocess = &PreprocessFor(job, planner, stage);
+    text = nodes.preprocess->Text(std::nullopt);
+    needs.push_back(text);
+  }
+  const auto add_step = [&job, stage, inputs, text] {
+    engine::Step step = job.ClosedStep(job.WorkOf(stage.kind, stage.target), stage.tool);
+    step.argv.insert(step.argv.end(), stage.argv.begin(), stage.argv.end());
+    step.outputs = {stage.output};
+    for (const auto& input : inputs)
+      step.inputs.insert(input->outputs.begin(), input->outputs.end());
+    if (text) {
+      step.inputs[kHipText] = text->content;
+      step.work.input_bytes = text->content.size();
+      step.work.guessed_seconds = 0.1 + 2e-6 * static_cast<double>(step.work.input_bytes);
+      step.work.guessed_memory_bytes = (128 << 20) + 100 * step.work.input_bytes;
     }
-    Preprocess preprocess(job, {.tool = hipcc,
-                                .options = options,
-                                .language = "hip",
-                                .source = job.invocation.source,
-                                .detail = stage.target});
-    if (preprocess.status() != 0) return {.status = preprocess.status()};
-    diagnostics = preprocess.diagnostics();
-    step.inputs[kHipText] = preprocess.Text(std::nullopt).content;
-    step.work.input_bytes = step.inputs[kHipText].bytes->size();
-    step.work.guessed_seconds = 0.1 + 2e-6 * static_cast<double>(step.work.input_bytes);
-    step.work.guessed_memory_bytes = (128 << 20) + 100 * step.work.input_bytes;
-  }
-  for (const std::size_t index : stage.after) {
-    const engine::StepResult& input = earlier[index].get();
-    if (!input.ok()) return {.status = input.status};
-    step.inputs.insert(input.outputs.begin(), input.outputs.end());
-  }
-  engine::StepResult result = job.Run(step);
-  result.err.insert(0, diagnostics);
-  return result;
+    return job.Program(std::move(step));
+  };
+  nodes.program =
+      engine::Then(needs, add_step, job.EstimateOf(stage.kind, stage.target, text ? 5 : 0.2));
+  return nodes;
 }
 
 }  // namespace
 
 bool IsHipcc(const fs::path& program) { return program.filename() == "hipcc"; }
 
-std::variant<Result, Outcome> CompileHip(Job& job) {
+Task<Built> CompileHip(Job& job) {
   for (const auto& [name, value] : job.request.env) {
     if (name.starts_with("HIPCC_")) throw Unsupported(name + " is set");
   }
   HipPlanner planner(job);
   const std::vector<HipStage> stages = planner.Plan();
-  job.Announce(static_cast<int>(stages.size() + planner.targets().size() + 1),
-               5.0 * static_cast<double>(planner.targets().size() + 1));
-  HipResults results;
-  results.reserve(stages.size());
+  std::vector<HipNodes> nodes;
+  engine::Needs programs;
   for (const HipStage& stage : stages) {
-    results.push_back(std::async(std::launch::async, [&, earlier = results] {
-      return RunHipStage(job, planner, stage, earlier);
-    }));
+    nodes.push_back(NodesOfHipStage(job, planner, stage, nodes));
+    programs.push_back(nodes.back().program);
   }
-  for (const auto& result : results) result.wait();
-  Result result;
-  for (const auto& stage : results) {
-    if (!stage.get().ok()) return RunForDiagnostics(job);
-    result.diagnostics += stage.get().err;
-  }
-  result.output = *results.back().get().outputs.at(stages.back().output).bytes;
-  return result;
+  return engine::Finally(programs, [&job, nodes, object = stages.back().output] {
+    Result result;
+    for (const HipNodes& stage : nodes) {
+      if (!stage.program.ok()) return RunForDiagnostics(job);
+      if (stage.preprocess != nullptr) result.diagnostics += stage.preprocess->Diagnostics();
+      result.diagnostics += stage.program->err;
+    }
+    result.output = nodes.back().program->outputs.at(object).Read();
+    return engine::Ready<Built>(std::move(result));
+  });
 }
 
 }  // namespace kiln::compile

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <variant>
-
 #include "compile/job.h"
 
 namespace kiln::compile {
@@ -11,6 +9,6 @@ bool IsHipcc(const fs::path& program);
 // Compiles one source by running the programs that hipcc would: for each `gfx` target a compile and
 // a link, then the bundler, then the host compile. Nothing is pruned. Where a stage fails, the
 // command itself is run, and its outcome is returned.
-std::variant<Result, Outcome> CompileHip(Job& job);
+Task<Built> CompileHip(Job& job);
 
 }  // namespace kiln::compile

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compile/safety/attempt.h"
+#include "compile/safety/retries.h"
 
 namespace kiln::compile {
 namespace {
@@ -22,20 +22,42 @@ std::string RemapPrefixOption(const std::string& option, const PathMap& map) {
 }
 
 // GCC takes the compilation folder for debug information from the second line of its input.
-engine::Content WithRootAsFolder(const std::string& text) {
+std::string WithRootAsFolder(const std::string& text) {
   const std::size_t second_line = text.find('\n') + 1;
-  return engine::Content::Of(text.substr(0, second_line) + "# 1 \"///\"\n" +
-                             text.substr(second_line));
+  return text.substr(0, second_line) + "# 1 \"///\"\n" + text.substr(second_line);
+}
+
+// It goes by what was asked for, which is known before the text is, so predictions find it.
+std::string CompileDetail(Pruning pruning) { return pruning ? "" : "unpruned"; }
+
+Task<Attempt> AttemptHostCompile(Job& job, const HostTool& tool, Preprocess& preprocess,
+                                 Pruning pruning) {
+  const Task<SourceText> text = preprocess.Text(pruning);
+  const auto compile = [&job, &tool, text, pruning] {
+    return job.Program(HostCompileStep(job, tool, job.invocation.options, job.invocation.language,
+                                       *text, pruning));
+  };
+  const Task<engine::StepResult> compiled =
+      engine::Then({text}, compile, EstimateHostCompile(job, pruning));
+  return engine::Finally({compiled}, [&preprocess, text, compiled] {
+    if (!text.ok()) return Attempt{.status = preprocess.program()->status};
+    return Attempt{.status = compiled->status,
+                   .diagnostics = preprocess.Diagnostics() + compiled->err,
+                   .object = compiled.ok() ? compiled->outputs.at(kObjectName) : engine::Content(),
+                   .failed_stage = "the compiler",
+                   .pruned = text->pruned,
+                   .dropped_bodies = text->dropped_bodies};
+  });
 }
 
 }  // namespace
 
 engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& options,
-                             const std::string& language, const SourceText& text) {
+                             const std::string& language, const SourceText& text, Pruning pruning) {
   engine::Step step =
-      job.ClosedStep(job.WorkOf("compile", text.pruned ? "" : "unpruned"), tool.compile_files);
-  step.work.input_bytes = text.content.bytes->size();
-  step.work.guessed_seconds = GuessCompileSeconds(step.work.input_bytes);
+      job.ClosedStep(job.WorkOf("compile", CompileDetail(pruning)), tool.compile_files);
+  step.work.input_bytes = text.content.size();
+  step.work.guessed_seconds = 0.05 + 2e-6 * static_cast<double>(step.work.input_bytes);
   step.work.guessed_memory_bytes = (48 << 20) + 110 * step.work.input_bytes;
   bool debug = false;
   Strings program_folders;
@@ -68,7 +90,7 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
   step.argv.insert(step.argv.end(), {"-c", "-x", language == "c" ? "cpp-output" : "c++-cpp-output",
                                      input, "-o", kObjectName});
   step.inputs[input] =
-      debug && !tool.is_clang ? WithRootAsFolder(*text.content.bytes) : text.content;
+      debug && !tool.is_clang ? job.OnDisk(WithRootAsFolder(text.content.Read())) : text.content;
   // The assembler writes its own folder into the line table, under this name if it is a true one.
   if (debug) step.env["PWD"] = "/proc/self/cwd";
   step.outputs = {kObjectName};
@@ -78,43 +100,35 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
   return step;
 }
 
-std::variant<Result, Outcome> CompileHost(Job& job) {
+engine::Estimate EstimateHostCompile(const Job& job, Pruning pruning) {
+  return job.EstimateOf("compile", CompileDetail(pruning), 5);
+}
+
+Task<Built> CompileHost(Job& job) {
   const Invocation& invocation = job.invocation;
   const HostTool& tool =
       job.services.tools.Host(job.request.argv[0], invocation.options, job.request);
-  engine::Work compile = job.WorkOf("compile");
-  compile.guessed_seconds = 5;
-  const double seconds = job.services.engine.PredictSeconds(compile);
-  job.Announce(2, seconds + 1);
-  Preprocess preprocess(job, {.tool = tool,
-                              .options = invocation.options,
-                              .language = invocation.language,
-                              .source = invocation.source,
-                              .seconds_after = seconds});
-  if (preprocess.status() != 0) return RunForDiagnostics(job);
-
-  const auto attempt = [&](Pruning pruning) {
-    SourceText text = preprocess.Text(pruning);
-    engine::StepResult result =
-        job.Run(HostCompileStep(job, tool, invocation.options, invocation.language, text));
-    return Attempt{.status = result.status,
-                   .diagnostics = preprocess.diagnostics() + result.err,
-                   .object = result.ok() ? *result.outputs.at(kObjectName).bytes : "",
-                   .failed_stage = "the compiler",
-                   .pruned = text.pruned,
-                   .dropped_bodies = std::move(text.dropped_bodies)};
+  auto& preprocess = job.Make<Preprocess>(job, Preprocess::Plan{.tool = tool,
+                                                                .options = invocation.options,
+                                                                .language = invocation.language,
+                                                                .source = invocation.source});
+  const MakeAttempt attempt = [&job, &tool, &preprocess](Pruning pruning) {
+    return AttemptHostCompile(job, tool, preprocess, pruning);
   };
-  Attempt first = attempt(PruningFor(job, invocation.options));
-  std::optional<Outcome> as_it_is;
-  if (first.status != 0) {
-    // Diagnostics from preprocessed text lack the macros behind them, and under -Werror there can
-    // be more of them. So the command itself has the last word on failure.
-    as_it_is = RunForDiagnostics(job);
-    if (!as_it_is->ok()) return *as_it_is;
-  }
-  Result result = Settle(job, std::move(first), attempt);
-  if (result.status != 0 && as_it_is) return *as_it_is;
-  return result;
+  const Task<Attempt> first = attempt(PruningFor(job, invocation.options));
+  // Diagnostics from preprocessed text lack the macros behind them, and under -Werror there can be
+  // more of them. So the command itself has the last word on failure.
+  const Task<Built> as_it_is = engine::Then({first}, [&job, first] {
+    return first->status == 0 ? engine::Ready(Built()) : RunForDiagnostics(job);
+  });
+  return engine::Then({as_it_is}, [&job, &preprocess, attempt, first, as_it_is] {
+    const Outcome* outcome = std::get_if<Outcome>(&*as_it_is);
+    if (outcome != nullptr && (!outcome->ok() || !preprocess.program().ok())) return as_it_is;
+    const Task<Result> result = RetryUntilSafe(job, first, attempt);
+    return engine::Then({result}, [result, outcome] {
+      return result->status != 0 && outcome != nullptr ? Built(*outcome) : Built(*result);
+    });
+  });
 }
 
 }  // namespace kiln::compile

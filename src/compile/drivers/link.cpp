@@ -53,7 +53,7 @@ bool NeedsByPath(std::string_view library) {
 
 }  // namespace
 
-std::variant<Result, Outcome> LinkShared(Job& job) {
+Task<Built> LinkShared(Job& job) {
   const HostTool& tool =
       job.services.tools.Host(job.request.argv[0], job.invocation.options, job.request);
   const fs::path output = job.scratch / fs::path(job.invocation.output).filename();
@@ -62,16 +62,19 @@ std::variant<Result, Outcome> LinkShared(Job& job) {
   argv.insert(argv.end(), {"-Wl,--verbose", "-o", output});
   engine::Step step = job.OpenStep(job.WorkOf("link"), std::move(argv));
   step.work.guessed_memory_bytes = 400 << 20;
-  const engine::StepResult linked = job.Run(step);
-  if (!linked.ok()) return RunForDiagnostics(job);
-  std::string library = ReadFile(output);
-  job.Record([&](ReadRecorder& recorder) {
-    if (NeedsByPath(library)) recorder.MarkUnreliable("it needs a library by its path");
-    RecordTrace(job, linked.out, recorder);
-    RecordOptionFiles(job, recorder);
-    for (const fs::path& file : tool.link_files) recorder.AddFile(file, Read::kOtherFile);
+  const Task<engine::StepResult> linked = job.Program(std::move(step));
+  return engine::Finally({linked}, [&job, &tool, output, linked] {
+    if (!linked.ok()) return RunForDiagnostics(job);
+    std::string library = ReadFile(output);
+    job.Record([&](ReadRecorder& recorder) {
+      if (NeedsByPath(library)) recorder.MarkUnreliable("it needs a library by its path");
+      RecordTrace(job, linked->out, recorder);
+      RecordOptionFiles(job, recorder);
+      for (const fs::path& file : tool.link_files) recorder.AddFile(file, Read::kOtherFile);
+    });
+    return engine::Ready<Built>(
+        Result{.output = std::move(library), .diagnostics = job.map.MapText(linked->err)});
   });
-  return Result{.output = std::move(library), .diagnostics = job.map.MapText(linked.err)};
 }
 
 }  // namespace kiln::compile

@@ -1,268 +1,310 @@
+// nvcc runs its stages one after another and keeps none of their files. As nodes they run side by
+// side, each is cached by its input, and the text that the front ends read can be pruned. For
+// `nvcc -c k.cu -arch=sm_90` the plan (command/nvcc_plan.h) becomes:
+//
+//   preprocess -> prune -> cicc -+-> ptxas -> fatbinary ------------+
+//                   |            | the kernels' host stubs          +-> insert the fat binary ->
+//                   k.o
+//   preprocess -> prune -> cudafe++ -+-> preprocess -> compile -----+
+//
+// Each further architecture adds an upper chain as far as ptxas. nvcc compiles the host code last,
+// with the fat binary in it; here it is compiled with that section empty, so it overlaps ptxas.
+//
+// All but the first preprocesses belong to one attempt. If that fails on pruned text or trips a
+// guard, safety/retries.h asks for another.
 #include "compile/drivers/nvcc.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
-#include <future>
-#include <numeric>
 
 #include "base/log.h"
 #include "compile/drivers/embedded_fatbin.h"
 #include "compile/drivers/host.h"
 #include "compile/drivers/nvcc_steps.h"
-#include "compile/safety/attempt.h"
 #include "compile/safety/guards.h"
+#include "compile/safety/retries.h"
 
 namespace kiln::compile {
 namespace {
 
 struct StageResult {
   int status = 0;
-  bool skipped = false;  // A stage that it needs failed.
   std::string diagnostics;
-  engine::Files files;
-  bool pruned = false;
+  engine::Files files;  // By their names in the plan.
+  bool pruned = false;  // Its input was, or came from text that was.
   std::set<std::string> dropped_bodies;
-  Strings device_variables;
   std::string missing_kernel;
 };
 
-class CudaBuild {
- public:
-  explicit CudaBuild(Job& job)
-      : job_(job),
-        plan_(ParseNvccPlan(
+// A stage that fails makes those after it skip.
+Task<StageResult> Ended(StageResult result) {
+  const bool ok = result.status == 0;
+  return engine::Ready(std::move(result), ok);
+}
+
+// A fat binary that the host compile does not wait for.
+struct LateFatbin {
+  std::size_t stage;
+  std::string file;
+  std::string frame;
+};
+
+// What all attempts at one source share.
+struct NvccSource {
+  explicit NvccSource(Job& job)
+      : plan(ParseNvccPlan(
             job.services.tools.Ask(
                 DryRunCommand(job.request.argv[0], job.invocation.options, job.invocation.language),
                 job.request),
             job.invocation.options, job.invocation.source)),
-        host_(HostCommandOf(job, plan_, plan_.stages.back())),
-        preprocesses_(plan_.stages.size()) {
-    for (const Stage& stage : plan_.stages) seconds_.push_back(PredictSeconds(job, stage));
-    const auto stage = std::ranges::find(plan_.stages, Stage::kFatbinary, &Stage::tool);
-    if (stage == plan_.stages.end() || stage->outputs.size() != 1 ||
-        !stage->Feeds(plan_.stages.back())) {
-      return;
-    }
-    if (auto frame = PredictFatbinFrame(job, plan_, *stage)) {
-      late_fatbin_ = {static_cast<std::size_t>(stage - plan_.stages.begin()), stage->outputs[0],
-                      std::move(*frame)};
+        host(HostCommandOf(job, plan, plan.stages.back())) {
+    for (std::size_t index = 0; index < plan.stages.size(); ++index) {
+      const Stage& stage = plan.stages[index];
+      if (stage.tool == Stage::kPreprocess) preprocesses[index] = &PreprocessOf(job, stage);
+      if (stage.tool != Stage::kFatbinary || stage.outputs.size() != 1 ||
+          !stage.Feeds(plan.stages.back()))
+        continue;
+      if (auto frame = PredictFatbinFrame(job, plan, stage))
+        late_fatbin = {index, stage.outputs[0], std::move(*frame)};
     }
   }
 
-  Pruning FirstPruning() const { return PruningFor(job_, host_.options); }
+  Preprocess& PreprocessOf(Job& job, const Stage& stage) const {
+    HostCommand command = HostCommandOf(job, plan, stage);
+    return job.Make<Preprocess>(
+        job,
+        Preprocess::Plan{.tool = command.tool,
+                         .options = std::move(command.options),
+                         .language = command.language,
+                         .source = job.invocation.source,
+                         .pass = stage.arch.empty() ? prune::Pass::kHost : prune::Pass::kDevice,
+                         .detail = stage.arch});
+  }
 
-  Attempt Run(Pruning pruning) {
-    const std::size_t count = plan_.stages.size();
-    job_.Announce(static_cast<int>(count) + 1,
-                  std::accumulate(seconds_.begin(), seconds_.end(), 0.0));
-    std::vector<std::shared_future<StageResult>> results;
-    results.reserve(count);
-    for (std::size_t index = 0; index < count; ++index) {
-      results.push_back(std::async(std::launch::async, [this, index, pruning, earlier = results] {
-        return RunWhenReady(index, pruning, earlier);
-      }));
-    }
-    for (const auto& result : results) result.wait();
+  const NvccPlan plan;
+  const HostCommand host;
+  std::map<std::size_t, Preprocess*> preprocesses;  // By stage.
+  std::optional<LateFatbin> late_fatbin;
+  std::optional<std::size_t> suspect;  // The stage that failed last.
+};
 
-    Attempt attempt{.diagnostics = plan_.warnings};
-    for (std::size_t index = 0; index < count; ++index) {
-      const StageResult& result = results[index].get();
-      attempt.pruned = attempt.pruned || result.pruned;
-      attempt.dropped_bodies.insert(result.dropped_bodies.begin(), result.dropped_bodies.end());
-      if (attempt.status != 0 || result.skipped) continue;  // nvcc stops at the first failure.
-      attempt.diagnostics += result.diagnostics;
-      attempt.status = result.status;
-      if (result.status == 0) continue;
-      attempt.failed_stage = KindOf(plan_.stages[index]);
-      suspect_ = index;
+class NvccAttempt {
+ public:
+  NvccAttempt(Job& job, NvccSource& source, Pruning pruning)
+      : job_(job), source_(source), plan_(source.plan), pruning_(pruning) {
+    for (std::size_t index = 0; index < plan_.stages.size(); ++index) {
+      const Stage::Tool tool = plan_.stages[index].tool;
+      stages_.push_back(tool == Stage::kPreprocess    ? TextNodes(index)
+                        : tool == Stage::kHostCompile ? ObjectNodes(index)
+                                                      : ToolNodes(index));
     }
-    if (attempt.status != 0) {
-      // Nothing of ours has touched what the preprocessor reads.
-      attempt.pruned = attempt.pruned && plan_.stages[*suspect_].tool != Stage::kPreprocess;
-      return attempt;
-    }
-    attempt.object = *results.back().get().files.at(kObjectName).bytes;
-    if (attempt.pruned) attempt.missing_kernel = CheckKernels(attempt.object, results);
-    return attempt;
+  }
+
+  Task<Attempt> Nodes() {
+    return engine::Finally({stages_.begin(), stages_.end()}, [this] { return Gather(); });
   }
 
  private:
-  using Results = std::vector<std::shared_future<StageResult>>;
+  using Stages = std::vector<Task<StageResult>>;
 
-  // A fat binary that the host compile does not wait for.
-  struct LateFatbin {
-    std::size_t stage;
-    std::string file;
-    std::string frame;
-  };
-
-  bool WaitsFor(const Stage& stage, std::size_t earlier) const {
-    const bool late =
-        late_fatbin_ && late_fatbin_->stage == earlier && stage.tool == Stage::kHostCompile;
-    return !late && plan_.stages[earlier].Feeds(stage);
-  }
-
-  // The longest chain of stages that waits for this one.
-  double SecondsAfter(std::size_t index) const {
-    double longest = 0;
-    for (std::size_t later = index + 1; later < plan_.stages.size(); ++later) {
-      if (!WaitsFor(plan_.stages[later], index)) continue;
-      longest = std::max(longest, seconds_[later] + SecondsAfter(later));
-    }
-    return longest;
-  }
-
-  StageResult RunWhenReady(std::size_t index, Pruning pruning, const Results& earlier) {
+  // The stages whose files this one reads.
+  Stages SuppliersOf(std::size_t index) const {
     const Stage& stage = plan_.stages[index];
-    engine::Files inputs;
-    bool pruned = false;
-    for (std::size_t other = 0; other < index; ++other) {
+    Stages suppliers;
+    for (std::size_t earlier = 0; earlier < index; ++earlier) {
+      const bool late = stage.tool == Stage::kHostCompile && source_.late_fatbin &&
+                        source_.late_fatbin->stage == earlier;
       // A stage that failed on pruned text has most likely met an error of the user's. The slow
       // stages after it wait to see.
-      const bool awaited = other == suspect_ && stage.tool != Stage::kPreprocess;
-      if (!awaited && !WaitsFor(stage, other)) continue;
-      const StageResult& result = earlier[other].get();
-      if (result.status != 0 || result.skipped) return {.skipped = true};
+      if (earlier == source_.suspect || (!late && plan_.stages[earlier].Feeds(stage))) {
+        suppliers.push_back(stages_[earlier]);
+      }
+    }
+    return suppliers;
+  }
+
+  static StageResult InputsOf(const Stage& stage, const Stages& suppliers) {
+    StageResult inputs;
+    for (const Task<StageResult>& supplier : suppliers) {
       for (const std::string& name : stage.inputs) {
-        if (result.files.contains(name)) inputs[name] = result.files.at(name);
+        if (supplier->files.contains(name)) inputs.files[name] = supplier->files.at(name);
       }
-      pruned = pruned || result.pruned;
+      inputs.pruned = inputs.pruned || supplier->pruned;
     }
-    StageResult result = stage.tool == Stage::kPreprocess ? RunPreprocess(index, pruning, earlier)
-                         : stage.tool == Stage::kHostCompile
-                             ? MakeObject(inputs, pruning, pruned, earlier)
-                             : RunTool(index, inputs, pruned);
-    result.pruned = result.pruned || pruned;
-    return result;
+    return inputs;
   }
 
-  StageResult RunPreprocess(std::size_t index, Pruning pruning, const Results& earlier) {
+  Task<StageResult> TextNodes(std::size_t index) {
     const Stage& stage = plan_.stages[index];
-    const HostCommand command = HostCommandOf(job_, plan_, stage);
-    std::unique_ptr<Preprocess>& preprocess = preprocesses_[index];
-    if (!preprocess) {
-      preprocess = std::make_unique<Preprocess>(
-          job_,
-          Preprocess::Plan{.tool = command.tool,
-                           .options = command.options,
-                           .language = command.language,
-                           .source = job_.invocation.source,
-                           .pass = stage.arch.empty() ? prune::Pass::kHost : prune::Pass::kDevice,
-                           .detail = stage.arch,
-                           .seconds_after = SecondsAfter(index)});
-    }
-    StageResult result{.status = preprocess->status(), .diagnostics = preprocess->diagnostics()};
-    if (result.status != 0) return result;
-    // The host half registers the variables of the device half that writes its stub.
-    const bool waits = pruning && stage.arch.empty() && index > 0;
-    SourceText text =
-        preprocess->Text(pruning, waits ? earlier[0].get().device_variables : Strings{});
-    result.device_variables = std::move(text.device_variables);
-    result.files[stage.outputs[0]] = text.content;
-    result.pruned = text.pruned;
-    if (stage.arch.empty()) result.dropped_bodies = std::move(text.dropped_bodies);
-    return result;
+    Preprocess& preprocess = *source_.preprocesses.at(index);
+    const Task<SourceText> text = preprocess.Text(
+        pruning_, pruning_ && stage.arch.empty() ? first_text_ : Task<SourceText>());
+    if (index == 0) first_text_ = text;
+    return engine::Finally({text}, [&stage, &preprocess, text] {
+      StageResult result{.status = preprocess.program()->status,
+                         .diagnostics = preprocess.Diagnostics()};
+      if (!text.ok()) return engine::Ready(std::move(result), false);
+      result.files[stage.outputs[0]] = text->content;
+      result.pruned = text->pruned;
+      if (stage.arch.empty()) result.dropped_bodies = text->dropped_bodies;
+      return Ended(std::move(result));
+    });
   }
 
-  StageResult RunTool(std::size_t index, engine::Files inputs, bool pruned) {
+  Task<StageResult> ToolNodes(std::size_t index) {
     const Stage& stage = plan_.stages[index];
-    if (std::ranges::count(stage.inputs, plan_.module_id_file) != 0) {
-      inputs[plan_.module_id_file] =
-          engine::Content::Of(ModuleId(job_.request, job_.invocation, job_.map));
-    }
-    engine::Step step = ToolStep(job_, plan_, stage, inputs, pruned);
-    step.work.seconds_after = SecondsAfter(index);
-    const engine::StepResult ran = job_.Run(step);
-    StageResult result{.status = ran.status, .diagnostics = ran.out + ran.err};
-    for (const std::string& name : ran.ok() ? stage.outputs : Strings{}) {
-      result.files[name] = ran.outputs.at(LocalName(stage, name));
-    }
-    return result;
-  }
-
-  StageResult MakeObject(engine::Files inputs, Pruning pruning, bool pruned,
-                         const Results& earlier) {
-    if (!late_fatbin_) return RunHostCompile(inputs, pruning, pruned);
-    inputs[late_fatbin_->file] = engine::Content::Of(late_fatbin_->frame);
-    StageResult result = RunHostCompile(inputs, pruning, pruned);
-    const StageResult& gpu_code = earlier[late_fatbin_->stage].get();
-    if (gpu_code.status != 0 || gpu_code.skipped) return {.skipped = true};
-    if (result.status != 0) return result;
-
-    const engine::Content& whole = gpu_code.files.at(late_fatbin_->file);
-    const auto fatbin = SplitEmbeddedFatbin(*whole.bytes);
-    if (fatbin && fatbin->frame == late_fatbin_->frame) {
-      if (auto object = InsertFatbin(*result.files.at(kObjectName).bytes, *fatbin)) {
-        result.files[kObjectName] = engine::Content::Of(std::move(*object));
-        return result;
+    const Stages suppliers = SuppliersOf(index);
+    const auto add_step = [this, &stage, suppliers] {
+      StageResult inputs = InputsOf(stage, suppliers);
+      if (std::ranges::count(stage.inputs, plan_.module_id_file) != 0) {
+        inputs.files[plan_.module_id_file] =
+            engine::Content::Of(ModuleId(job_.request, job_.invocation, job_.map));
       }
-    }
-    log::Detail(job_.subject + ": compiling the host code again, with its fat binary");
-    inputs[late_fatbin_->file] = whole;
-    return RunHostCompile(inputs, pruning, pruned);
+      const Task<engine::StepResult> ran =
+          job_.Program(ToolStep(job_, plan_, stage, inputs.files, pruning_));
+      return engine::Finally({ran}, [&stage, ran, pruned = inputs.pruned] {
+        StageResult result{
+            .status = ran->status, .diagnostics = ran->out + ran->err, .pruned = pruned};
+        for (const std::string& name : ran.ok() ? stage.outputs : Strings{}) {
+          result.files[name] = ran->outputs.at(LocalName(stage, name));
+        }
+        return Ended(std::move(result));
+      });
+    };
+    return engine::Then({suppliers.begin(), suppliers.end()}, add_step,
+                        EstimateTool(job_, stage, pruning_));
+  }
+
+  Task<StageResult> ObjectNodes(std::size_t index) {
+    const Stages suppliers = SuppliersOf(index);
+    const auto compile_with = [this, suppliers](const engine::Files& fatbin) {
+      StageResult inputs = InputsOf(plan_.stages.back(), suppliers);
+      for (const auto& [name, content] : fatbin) inputs.files[name] = content;
+      return HostCompileNodes(inputs);
+    };
+    engine::Estimate estimate = EstimateHostCompile(job_, pruning_);
+    ++estimate.steps;
+    const LateFatbin* late = source_.late_fatbin ? &*source_.late_fatbin : nullptr;
+    Task<StageResult> object = engine::Then(
+        {suppliers.begin(), suppliers.end()},
+        [late, compile_with] {
+          return compile_with(late == nullptr
+                                  ? engine::Files()
+                                  : engine::Files{{late->file, engine::Content::Of(late->frame)}});
+        },
+        estimate);
+    if (late == nullptr) return object;
+
+    const Task<StageResult> gpu_code = stages_[late->stage];
+    return engine::Finally({object, gpu_code}, [this, late, compile_with, object, gpu_code] {
+      if (!object.ok()) return object;
+      if (!gpu_code.ok()) return engine::Ready(StageResult(), false);
+      const engine::Content& whole = gpu_code->files.at(late->file);
+      const std::string text = whole.Read();
+      const auto fatbin = SplitEmbeddedFatbin(text);
+      if (fatbin && fatbin->frame == late->frame) {
+        if (auto filled = InsertFatbin(object->files.at(kObjectName).Read(), *fatbin)) {
+          StageResult result = *object;
+          result.files[kObjectName] = job_.OnDisk(std::move(*filled));
+          return Ended(std::move(result));
+        }
+      }
+      log::Detail(job_.subject + ": compiling the host code again, with its fat binary");
+      return compile_with({{late->file, whole}});
+    });
   }
 
   // The host compiler reads toolkit headers besides its generated inputs, so it too is split into
   // an open preprocess and a closed compile. A C or C++ source has only this stage.
-  StageResult RunHostCompile(const engine::Files& inputs, Pruning pruning, bool pruned) {
+  Task<StageResult> HostCompileNodes(const StageResult& inputs) {
     const Stage& stage = plan_.stages.back();
-    const TempDir folder(job_.scratch.path());
-    Preprocess::Plan plan{.tool = host_.tool,
-                          .options = host_.options,
-                          .language = host_.language,
+    const HostCommand& host = source_.host;
+    const auto& folder = job_.Make<TempDir>(job_.scratch.path());
+    Preprocess::Plan plan{.tool = host.tool,
+                          .options = host.options,
+                          .language = host.language,
                           .source = job_.invocation.source,
-                          .detail = "generated",
-                          .seconds_after = seconds_.back()};
-    StageResult result;
-    for (const auto& [name, content] : inputs) {
-      plan.seconds_after = std::max(plan.seconds_after, GuessCompileSeconds(content.bytes->size()));
-      std::optional<std::string> trapped;
+                          .detail = "generated"};
+    std::string missing_kernel;
+    for (const auto& [name, content] : inputs.files) {
+      std::string bytes = content.Read();
       if (name == stage.inputs[0]) {
         plan.source = LocalName(stage, name);
         plan.generated_in = folder.path();
-        if (pruned) trapped = TrapMissingKernels(*content.bytes);
-        if (pruned && !trapped)
-          result.missing_kernel = "this nvcc's kernel stubs cannot be checked";
+        std::optional<std::string> trapped =
+            inputs.pruned ? TrapMissingKernels(bytes) : std::nullopt;
+        if (trapped)
+          bytes = std::move(*trapped);
+        else if (inputs.pruned)
+          missing_kernel = "this nvcc's kernel stubs cannot be checked";
       }
-      WriteFile(folder / LocalName(stage, name), trapped ? *trapped : *content.bytes);
+      WriteFile(folder / LocalName(stage, name), bytes);
     }
-    Preprocess preprocess(job_, plan);
-    result.status = preprocess.status();
-    result.diagnostics = preprocess.diagnostics();
-    if (result.status != 0) return result;
-    SourceText text = preprocess.Text(stage.on_source ? pruning : std::nullopt);
-    result.pruned = text.pruned = text.pruned || pruned;
-    const engine::StepResult ran =
-        job_.Run(HostCompileStep(job_, host_.tool, host_.options, host_.language, text));
-    result.status = ran.status;
-    result.diagnostics += ran.err;
-    result.files = ran.outputs;
-    result.dropped_bodies = std::move(text.dropped_bodies);
-    return result;
+    auto& preprocess = job_.Make<Preprocess>(job_, std::move(plan));
+    const Task<SourceText> text = preprocess.Text(stage.on_source ? pruning_ : std::nullopt);
+    const auto compile = [this, &host, text, pruned = inputs.pruned] {
+      SourceText input = *text;
+      input.pruned = input.pruned || pruned;
+      return job_.Program(
+          HostCompileStep(job_, host.tool, host.options, host.language, input, pruning_));
+    };
+    const Task<engine::StepResult> ran =
+        engine::Then({text}, compile, EstimateHostCompile(job_, pruning_));
+    return engine::Finally({ran}, [&preprocess, text, ran, missing_kernel, pruned = inputs.pruned] {
+      if (!text.ok())
+        return Ended({.status = preprocess.program()->status,
+                      .diagnostics = preprocess.Diagnostics(),
+                      .pruned = pruned});
+      return Ended({ran->status, preprocess.Diagnostics() + ran->err, ran->outputs,
+                    pruned || text->pruned, text->dropped_bodies, missing_kernel});
+    });
   }
 
-  std::string CheckKernels(const std::string& object, const Results& results) const {
-    std::string_view stub;
-    std::vector<std::string_view> ptx;
-    for (const auto& result : results) {
-      if (!result.get().missing_kernel.empty()) return result.get().missing_kernel;
-      for (const auto& [name, content] : result.get().files) {
-        if (name.ends_with(".ptx")) ptx.emplace_back(*content.bytes);
-        if (name.ends_with(".stub.c")) stub = *content.bytes;
+  Attempt Gather() {
+    Attempt attempt{.diagnostics = plan_.warnings};
+    bool text_is_ours = true;
+    for (std::size_t index = 0; index < stages_.size(); ++index) {
+      if (!stages_[index].has_value()) continue;
+      const StageResult& result = *stages_[index];
+      attempt.pruned = attempt.pruned || result.pruned;
+      attempt.dropped_bodies.insert(result.dropped_bodies.begin(), result.dropped_bodies.end());
+      if (attempt.status != 0) continue;  // nvcc stops at the first failure.
+      attempt.diagnostics += result.diagnostics;
+      attempt.status = result.status;
+      if (result.status == 0) continue;
+      attempt.failed_stage = KindOf(plan_.stages[index]);
+      source_.suspect = index;
+      // Nothing of ours has touched what the preprocessor reads.
+      text_is_ours = plan_.stages[index].tool != Stage::kPreprocess;
+    }
+    attempt.pruned = attempt.pruned && text_is_ours;
+    if (attempt.status != 0) return attempt;
+    attempt.object = stages_.back()->files.at(kObjectName);
+    if (attempt.pruned) attempt.missing_kernel = CheckKernels(attempt.object.Read());
+    return attempt;
+  }
+
+  std::string CheckKernels(const std::string& object) const {
+    std::string stub;
+    Strings ptx;
+    for (const Task<StageResult>& stage : stages_) {
+      if (!stage->missing_kernel.empty()) return stage->missing_kernel;
+      for (const auto& [name, content] : stage->files) {
+        if (name.ends_with(".ptx")) ptx.push_back(content.Read());
+        if (name.ends_with(".stub.c")) stub = content.Read();
       }
     }
-    return FindMissingKernel(object, stub, ptx);
+    return FindMissingKernel(object, stub, {ptx.begin(), ptx.end()});
   }
 
   Job& job_;
-  const NvccPlan plan_;
-  const HostCommand host_;
-  std::vector<double> seconds_;                            // Predicted, by stage.
-  std::vector<std::unique_ptr<Preprocess>> preprocesses_;  // Shared by all attempts.
-  std::optional<LateFatbin> late_fatbin_;
-  std::optional<std::size_t> suspect_;  // The stage that failed last.
+  NvccSource& source_;
+  const NvccPlan& plan_;
+  const Pruning pruning_;
+  Task<SourceText> first_text_;  // Of the device half that writes the host stub.
+  Stages stages_;                // As in the plan.
 };
 
 }  // namespace
@@ -289,10 +331,14 @@ std::string ModuleId(const Request& request, const Invocation& invocation, const
   return fmt::format("_{}_{}_{}_{}", hash.substr(0, 8), name.size(), name, hash.substr(8, 8));
 }
 
-Result CompileCuda(Job& job) {
-  CudaBuild build(job);
-  return Settle(job, build.Run(build.FirstPruning()),
-                [&](Pruning pruning) { return build.Run(pruning); });
+Task<Built> CompileCuda(Job& job) {
+  auto& source = job.Make<NvccSource>(job);
+  const MakeAttempt attempt = [&job, &source](Pruning pruning) {
+    return job.Make<NvccAttempt>(job, source, pruning).Nodes();
+  };
+  const Task<Result> result =
+      RetryUntilSafe(job, attempt(PruningFor(job, source.host.options)), attempt);
+  return engine::Then({result}, [result] { return Built(*result); });
 }
 
 }  // namespace kiln::compile

@@ -12,6 +12,6 @@ namespace kiln::compile {
 std::string ModuleId(const Request& request, const Invocation& invocation, const PathMap& map);
 
 // Compiles one source by running nvcc's stages, each as soon as its inputs exist.
-Result CompileCuda(Job& job);
+Task<Built> CompileCuda(Job& job);
 
 }  // namespace kiln::compile

@@ -35,6 +35,11 @@ std::vector<fs::path> FilesOfTool(const NvccPlan& plan, const Stage& stage) {
   return files;
 }
 
+std::string DetailOf(const Stage& stage, Pruning pruning) {
+  const bool front_end = stage.tool == Stage::kCudafe || stage.tool == Stage::kCicc;
+  return std::string(Trim(stage.arch + (front_end && !pruning ? " unpruned" : "")));
+}
+
 // Options that the user passed through may name files that the key would not cover.
 void CheckReadsNoOtherFile(const Job& job, const std::string& word) {
   const std::string value = word.substr(word.find('=') + 1);
@@ -62,11 +67,9 @@ HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage) {
 }
 
 engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
-                      const engine::Files& inputs, bool pruned) {
-  const bool front_end = stage.tool == Stage::kCudafe || stage.tool == Stage::kCicc;
-  const std::string detail = stage.arch + (front_end && !pruned ? " unpruned" : "");
-  engine::Step step = job.ClosedStep(job.WorkOf(KindOf(stage), std::string(Trim(detail))),
-                                     FilesOfTool(plan, stage));
+                      const engine::Files& inputs, Pruning pruning) {
+  engine::Step step =
+      job.ClosedStep(job.WorkOf(KindOf(stage), DetailOf(stage, pruning)), FilesOfTool(plan, stage));
   for (const char* name : {"PATH", "LD_LIBRARY_PATH", "NVVMIR_LIBRARY_DIR", "CICC_PATH"}) {
     if (plan.env.contains(name)) step.unkeyed_env[name] = Lookup(plan.env, name);
   }
@@ -83,7 +86,7 @@ engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
   }
   for (const auto& [name, content] : inputs) {
     step.inputs[LocalName(stage, name)] = content;
-    step.work.input_bytes += content.bytes->size();
+    step.work.input_bytes += content.size();
   }
   for (const std::string& name : stage.outputs) step.outputs.push_back(LocalName(stage, name));
   const StageCost& cost = kStageCosts[stage.tool];
@@ -118,10 +121,8 @@ std::string LocalName(const Stage& stage, const std::string& name) {
 
 std::string KindOf(const Stage& stage) { return kStageCosts[stage.tool].kind; }
 
-double PredictSeconds(Job& job, const Stage& stage) {
-  engine::Work work = job.WorkOf(KindOf(stage), stage.arch);
-  work.guessed_seconds = kStageCosts[stage.tool].seconds;
-  return job.services.engine.PredictSeconds(work);
+engine::Estimate EstimateTool(const Job& job, const Stage& stage, Pruning pruning) {
+  return job.EstimateOf(KindOf(stage), DetailOf(stage, pruning), kStageCosts[stage.tool].seconds);
 }
 
 }  // namespace kiln::compile

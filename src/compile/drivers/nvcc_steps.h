@@ -4,7 +4,7 @@
 #include <string>
 
 #include "compile/command/nvcc_plan.h"
-#include "compile/job.h"
+#include "compile/text/preprocess.h"
 
 // What each stage of nvcc's plan is as a step of the engine.
 namespace kiln::compile {
@@ -20,7 +20,7 @@ HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage);
 
 // The closed step for cudafe++, cicc, ptxas or fatbinary.
 engine::Step ToolStep(Job& job, const NvccPlan& plan, const Stage& stage,
-                      const engine::Files& inputs, bool pruned);
+                      const engine::Files& inputs, Pruning pruning);
 
 // What the fatbinary `stage` will write around its data: see embedded_fatbin.h. Returns nothing if
 // this fatbinary does not tell.
@@ -31,6 +31,6 @@ std::optional<std::string> PredictFatbinFrame(Job& job, const NvccPlan& plan, co
 std::string LocalName(const Stage& stage, const std::string& name);
 
 std::string KindOf(const Stage& stage);
-double PredictSeconds(Job& job, const Stage& stage);
+engine::Estimate EstimateTool(const Job& job, const Stage& stage, Pruning pruning);
 
 }  // namespace kiln::compile

@@ -22,7 +22,12 @@ Preprocess::Preprocess(Job& job, Plan plan)
     : job_(job),
       plan_(std::move(plan)),
       map_(MapFor(job, plan_.generated_in)),
-      folder_(job.scratch.path()) {
+      folder_(job.scratch.path()),
+      program_(engine::Then(
+          {}, [this] { return job_.Program(MakeStep()); },
+          job.EstimateOf("preprocess", plan_.detail, 1))) {}
+
+engine::Step Preprocess::MakeStep() const {
   // Our prefix maps come first, so that the user's own win.
   Strings argv = {plan_.tool.driver};
   for (const Root& root : map_.roots()) {
@@ -38,59 +43,56 @@ Preprocess::Preprocess(Job& job, Plan plan)
   }
   argv.insert(argv.end(), {"-x", plan_.language, plan_.source, "-o", folder_ / kTextName});
 
-  engine::Step step = job.OpenStep(job.WorkOf("preprocess", plan_.detail), std::move(argv));
+  engine::Step step = job_.OpenStep(job_.WorkOf("preprocess", plan_.detail), std::move(argv));
   step.work.guessed_memory_bytes = 200 << 20;
-  step.work.seconds_after = plan_.seconds_after;
   if (plan_.generated_in) step.cwd = plan_.generated_in;
-  const engine::StepResult result = job.Run(step);
-  status_ = result.status;
-  const bool searched = result.ok() || Contains(result.err, "End of search list.");
-  diagnostics_ = map_.MapText(searched ? TakeSearchList(result.err, trace_) : result.err);
+  return step;
 }
 
-SourceText Preprocess::Text(Pruning pruning, const Strings& device_variables) {
-  const auto compute = [&](const char* kind, int memory_per_byte,
-                           const std::function<void()>& function) {
-    engine::Work work = job_.WorkOf(kind, plan_.detail);
+std::string Preprocess::Diagnostics() const {
+  const std::string& printed = program_->err;
+  IncludeTrace unused;
+  const bool searched = program_->ok() || Contains(printed, "End of search list.");
+  return map_.MapText(searched ? TakeSearchList(printed, unused) : printed);
+}
+
+Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& device_half) {
+  engine::Needs needs = {program_};
+  if (device_half) needs.push_back(device_half);
+  return engine::Then(needs, [this, pruning, device_half] {
+    engine::Work work = job_.WorkOf(pruning ? "prune" : "map", plan_.detail);
     work.input_bytes = fs::file_size(folder_ / kTextName);
-    work.guessed_seconds = 1e-8 * static_cast<double>(work.input_bytes);
-    work.guessed_memory_bytes = work.input_bytes * memory_per_byte;
-    work.seconds_after = plan_.seconds_after;
-    job_.services.engine.Compute(work, function);
-  };
-  std::string text;
-  compute("map", 2, [&] {
-    // cicc would put its working folder before a relative name. The host compiler needs one, to
-    // quote source lines through the links in its folder.
-    text = MapPreprocessed(ReadFile(folder_ / kTextName), map_, plan_.pass == prune::Pass::kHost,
-                           trace_);
-    if (!std::exchange(recorded_, true)) job_.Record([&](auto& reads) { RecordReads(reads); });
-  });
-  SourceText result;
-  if (pruning) {
-    compute("prune", 6, [&] {
-      prune::Pruned pruned =
-          prune::Prune(text, Zones(map_, trace_.folders), {plan_.pass, *pruning, device_variables});
-      job_.services.engine.NotePruned(text.size(), pruned.text.size());
-      text = std::move(pruned.text);
-      result.pruned = pruned.changed;
-      result.dropped_bodies = std::move(pruned.dropped_bodies);
-      result.device_variables = std::move(pruned.device_variables);
+    work.guessed_seconds = (pruning ? 2e-8 : 1e-8) * static_cast<double>(work.input_bytes);
+    work.guessed_memory_bytes = work.input_bytes * (pruning ? 6 : 2);
+    return job_.services.engine.Compute(work, [this, pruning, device_half] {
+      return MakeText(pruning, device_half ? device_half->device_variables : Strings{});
     });
-  }
-  result.content = engine::Content::Of(std::move(text));
-  trace_.files.clear();
-  trace_.includes.clear();
-  return result;
+  });
+}
+
+SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
+  IncludeTrace trace;
+  TakeSearchList(program_->err, trace);
+  // cicc would put its working folder before a relative name. The host compiler needs one, to
+  // quote source lines through the links in its folder.
+  std::string text =
+      MapPreprocessed(ReadFile(folder_ / kTextName), map_, plan_.pass == prune::Pass::kHost, trace);
+  std::call_once(recorded_, [&] { job_.Record([&](auto& reads) { RecordReads(reads, trace); }); });
+  if (!pruning) return {job_.OnDisk(std::move(text))};
+  prune::Pruned pruned =
+      prune::Prune(text, Zones(map_, trace.folders), {plan_.pass, *pruning, device_variables});
+  job_.services.engine.accounts().NotePruned(text.size(), pruned.text.size());
+  return {job_.OnDisk(std::move(pruned.text)), pruned.changed, std::move(pruned.dropped_bodies),
+          std::move(pruned.device_variables)};
 }
 
 bool Preprocess::IsGenerated(const std::string& path) const {
   return plan_.generated_in && (!path.starts_with('/') || IsWithin(path, *plan_.generated_in));
 }
 
-void Preprocess::RecordReads(ReadRecorder& recorder) {
+void Preprocess::RecordReads(ReadRecorder& recorder, IncludeTrace& trace) const {
   std::set<std::string> tested_names, folders_testing_macros;
-  for (const IncludeTrace::File& file : trace_.files) {
+  for (const IncludeTrace::File& file : trace.files) {
     if (IsGenerated(file.path)) continue;
     const Read::Kind listed = file.is_system ? Read::kSystemFile : Read::kUserFile;
     const std::string fingerprint =
@@ -99,33 +101,34 @@ void Preprocess::RecordReads(ReadRecorder& recorder) {
       return ScanHeader(TryReadFile(job_.files.Locate(file.path)).value_or(""));
     });
     for (const std::string& name : facts.tested_names) {
-      trace_.includes.insert({FolderOf(file.path), name, true});
+      trace.includes.insert({FolderOf(file.path), name, true});
       tested_names.insert(name);
     }
     if (facts.tests_macro) folders_testing_macros.insert(FolderOf(file.path));
-    if (facts.uses_clock && trace_.has_time_literal &&
+    if (facts.uses_clock && trace.has_time_literal &&
         !job_.env.keyed.contains("SOURCE_DATE_EPOCH")) {
       recorder.MarkUnreliable(file.path + " uses the time of day");
     }
   }
   for (const Argument& option : plan_.options) {
-    if (option.Is({"-include", "-imacros"})) trace_.includes.insert({".", option.value});
+    if (option.Is({"-include", "-imacros"})) trace.includes.insert({".", option.value});
     if (option.name != "-D") continue;
     const HeaderFacts facts = ScanHeader("#define " + ReplaceAll(option.value, "=", " "));
     for (const std::string& name : facts.tested_names) {
-      trace_.includes.insert({".", name, true});
+      trace.includes.insert({".", name, true});
       tested_names.insert(name);
     }
     if (facts.uses_clock) recorder.MarkUnreliable("a -D option uses the time of day");
   }
   for (const std::string& folder : folders_testing_macros) {
-    for (const std::string& name : tested_names) trace_.includes.insert({folder, name, true});
+    for (const std::string& name : tested_names) trace.includes.insert({folder, name, true});
   }
-  for (const Include& include : trace_.includes) Search(recorder, include);
+  for (const Include& include : trace.includes) Search(recorder, trace, include);
 }
 
 // Repeats the preprocessor's search, to learn which files it would have taken had they existed.
-void Preprocess::Search(ReadRecorder& recorder, const Include& include) const {
+void Preprocess::Search(ReadRecorder& recorder, const IncludeTrace& trace,
+                        const Include& include) const {
   if (include.name.starts_with('/')) return void(recorder.Probe(include.name));
   const auto ends_in = [&](const std::string& folder) {
     const std::string path = folder.empty() || folder == "." ? include.name
@@ -135,8 +138,8 @@ void Preprocess::Search(ReadRecorder& recorder, const Include& include) const {
   };
   if (!include.folder.empty() && ends_in(include.folder)) return;
   const bool searches_quote_folders = !include.folder.empty() || include.exhaustive;
-  if (searches_quote_folders && std::ranges::any_of(trace_.quote_folders, ends_in)) return;
-  for (const std::string& folder : trace_.folders) {
+  if (searches_quote_folders && std::ranges::any_of(trace.quote_folders, ends_in)) return;
+  for (const std::string& folder : trace.folders) {
     if (ends_in(folder)) return;
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -20,7 +21,7 @@ struct SourceText {
   Strings device_variables;
 };
 
-// One run of the preprocessor, and the texts that stages get from it.
+// One run of the preprocessor, and the texts that stages get from it. Make it with Job::Make.
 class Preprocess {
  public:
   struct Plan {
@@ -30,32 +31,32 @@ class Preprocess {
     std::string source;
     prune::Pass pass = prune::Pass::kHost;
     std::string detail;  // Tells it from the source's other preprocesses.
-    double seconds_after = 0;
     // The source is a stage's output, in this folder, rather than the user's.
     std::optional<fs::path> generated_in;
   };
 
-  // Runs it.
   Preprocess(Job& job, Plan plan);
 
-  int status() const { return status_; }
-  const std::string& diagnostics() const { return diagnostics_; }
-  // The first call also records the files that the preprocessor read and looked for.
-  SourceText Text(Pruning pruning, const Strings& device_variables = {});
+  const Task<engine::StepResult>& program() const { return program_; }
+  std::string Diagnostics() const;  // Once `program` has a value.
+  // Skipped if the preprocessor fails. The first to run also records the files that it read and
+  // looked for. The host half of a CUDA source is given the device half that writes its stub, whose
+  // variables it registers.
+  Task<SourceText> Text(Pruning pruning, const Task<SourceText>& device_half = {});
 
  private:
-  void RecordReads(ReadRecorder& recorder);
-  void Search(ReadRecorder& recorder, const Include& include) const;
+  engine::Step MakeStep() const;
+  SourceText MakeText(Pruning pruning, const Strings& device_variables);
+  void RecordReads(ReadRecorder& recorder, IncludeTrace& trace) const;
+  void Search(ReadRecorder& recorder, const IncludeTrace& trace, const Include& include) const;
   bool IsGenerated(const std::string& path) const;
 
   Job& job_;
-  Plan plan_;
-  PathMap map_;
-  TempDir folder_;
-  IncludeTrace trace_;
-  int status_ = 0;
-  std::string diagnostics_;
-  bool recorded_ = false;
+  const Plan plan_;
+  const PathMap map_;
+  const TempDir folder_;
+  const Task<engine::StepResult> program_;
+  std::once_flag recorded_;
 };
 
 }  // namespace kiln::compile

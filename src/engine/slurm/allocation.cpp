@@ -57,24 +57,24 @@ std::vector<Node> ParseJobNodes(std::string_view description) {
   return groups;
 }
 
-Allocation::Allocation(const Wish& wish, const Environment& env)
+Allocation::Allocation(const JobRequest& request, const Environment& env)
     : env_(SlurmEnvironment(env)), job_id_(Lookup(env, "SLURM_JOB_ID")) {
   for (const char* program : {"srun", "salloc", "scancel", "scontrol", "sinfo"}) {
     if (FindProgram(program, env_)) continue;
     throw InputError(fmt::format("--executor slurm needs {}, which is not on PATH", program),
                      "run it on a machine of the cluster, or leave --executor out");
   }
-  if (!wish.partition.empty()) options_.push_back("--partition=" + wish.partition);
-  if (!wish.account.empty()) options_.push_back("--account=" + wish.account);
-  if (wish.nodes != 0) options_.push_back(fmt::format("--nodes={}", wish.nodes));
-  if (!wish.time.empty()) options_.push_back("--time=" + wish.time);
+  if (!request.partition.empty()) options_.push_back("--partition=" + request.partition);
+  if (!request.account.empty()) options_.push_back("--account=" + request.account);
+  if (request.nodes != 0) options_.push_back(fmt::format("--nodes={}", request.nodes));
+  if (!request.time.empty()) options_.push_back("--time=" + request.time);
   if (!job_id_.empty()) {
     if (!options_.empty()) log::Note("using Slurm job " + job_id_ + ", not " + ShellJoin(options_));
     return;
   }
   options_.insert(options_.end(), {"--exclusive", "--mem=0"});  // Whole nodes.
 
-  // srun tries the wish out without queueing, but knows salloc's defaults by other names.
+  // srun tries the request out without queueing, but knows salloc's defaults by other names.
   Command trial{
       .argv = {"srun", "--test-only"}, .env = env_, .timeout_seconds = kControllerSeconds};
   for (const auto& [name, value] : env_) {

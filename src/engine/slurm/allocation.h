@@ -12,7 +12,7 @@
 namespace kiln::engine::slurm {
 
 // What to ask Slurm for. Empty or 0: the cluster's default.
-struct Wish {
+struct JobRequest {
   std::string partition;
   std::string account;
   int nodes = 0;
@@ -33,8 +33,8 @@ std::vector<Node> ParseJobNodes(std::string_view description);
 // process.
 class Allocation {
  public:
-  // Takes nothing yet. Throws InputError if Slurm is missing or would refuse the wish.
-  Allocation(const Wish& wish, const Environment& env);
+  // Takes nothing yet. Throws InputError if Slurm is missing or would refuse the request.
+  Allocation(const JobRequest& request, const Environment& env);
   Allocation(const Allocation&) = delete;
   ~Allocation();
 

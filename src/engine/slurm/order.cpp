@@ -48,7 +48,7 @@ Pairs PairsIn(std::string_view field) {
 }
 
 std::string PackFiles(const Files& files) {
-  return PackPairs(files, [](const Content& content) { return *content.bytes; });
+  return PackPairs(files, [](const Content& content) { return content.Read(); });
 }
 
 Files FilesIn(std::string_view field) {

@@ -3,10 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <condition_variable>
+#include <atomic>
 #include <mutex>
+#include <stop_token>
+#include <thread>
+#include <utility>
 
+#include "base/clock.h"
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "engine/slurm/order.h"
@@ -24,12 +29,12 @@ constexpr std::uint64_t kWorkerBytes = 128 << 20;
 // retries after seconds, and would keep sending steps to a node that has stopped answering.
 class SlurmExecutor : public Executor {
  public:
-  SlurmExecutor(store::Store& store, Options options, const Environment& env)
-      : store_(store), options_(std::move(options)), allocation_(options_.wish, env) {}
+  SlurmExecutor(store::Store& store, ClusterSettings settings, const Environment& env)
+      : store_(store), settings_(std::move(settings)), allocation_(settings_.request, env) {}
 
   Capacity capacity() const override {
     const std::lock_guard lock(mutex_);
-    if (!asked_) return {std::max(1, options_.wish.nodes) * kPresumedCoresPerNode};
+    if (!asked_) return {std::max(1, settings_.request.nodes) * kPresumedCoresPerNode, 0, true};
     Capacity total;
     for (const Site& site : sites_) {
       if (site.lost) continue;
@@ -39,29 +44,41 @@ class SlurmExecutor : public Executor {
     return total;
   }
 
-  bool Accepts(const Step& step, const Demand& demand, const Pool& pool) override {
-    if (step.cwd || demand.seconds < options_.threshold_seconds) return false;
+  bool Accepts(const Step& step, const Demand& demand) override {
+    if (step.cwd || demand.seconds < settings_.threshold_seconds) return false;
     // A tool such as /proc/cpuinfo ties the step to this machine.
     const auto is_ours = [](const auto& file) { return IsWithin(file.first, "/proc"); };
     if (std::ranges::any_of(step.tool, is_ours)) return false;
-    std::call_once(allocated_, [&] { Allocate(pool); });
+    std::call_once(allocated_, [&] {
+      allocator_ = std::jthread([this](const std::stop_token& stop) { Allocate(stop); });
+    });
     return capacity().cores > 0;
   }
 
-  Attempt Execute(const Step& step, Lease& lease) override {
-    const std::uint64_t bytes = lease.demand().memory_bytes;
-    Site* site = TakeSite(bytes, lease);
-    if (site == nullptr) return {Attempt::kDeclined, {.status = 1, .err = "no node is left"}};
-    const auto leave = [&](Site* left) {
-      const std::lock_guard lock(mutex_);
-      --left->steps;
-      left->held_bytes -= bytes;
-      room_.notify_all();
-    };
-    const std::unique_ptr<Site, decltype(leave)> held(site, leave);
-    Attempt attempt = RunOn(*site, step, lease);
-    attempt.node = site->node.name;
-    return attempt;
+  std::optional<Launch> Prepare(const Step& step, const Demand& demand) override {
+    if (capacity().cores == 0) {
+      return Launch{.collect = [](const ProcessResult& /*srun*/, bool /*stopped*/) {
+        return Attempt{Attempt::kDeclined, {.status = 1, .err = "no node is left"}};
+      }};
+    }
+    const std::shared_ptr<Site> site = TakeSite(demand.memory_bytes);
+    if (!site) return std::nullopt;
+    const auto folder = std::make_shared<const TempDir>(store_.MakeScratch());
+    WriteOrder(folder->path(), step);
+    const auto heard_at = std::make_shared<std::atomic<double>>(Now());
+    const auto silent = [heard_at] { return Now() - *heard_at > kSilenceSeconds; };
+    return Launch{{.argv = SrunCommand(site->node, demand, folder->path()),
+                   .env = allocation_.env(),
+                   .on_output =
+                       [heard_at](std::string_view text) {
+                         if (text[0] == '\n') *heard_at = Now();
+                       },
+                   .should_stop = silent},
+                  [this, site, folder, silent](const ProcessResult& srun, bool stopped) {
+                    Attempt attempt = Collect(*site, folder->path(), srun, stopped, silent());
+                    attempt.node = site->node.name;
+                    return attempt;
+                  }};
   }
 
  private:
@@ -74,39 +91,40 @@ class SlurmExecutor : public Executor {
   };
 
   // Never throws: without nodes, every step runs here.
-  void Allocate(const Pool& pool) {
+  void Allocate(const std::stop_token& stop) {
+    const auto is_cancelled = [&] { return stop.stop_requested() || InterruptRequested(); };
     std::vector<Node> nodes;
     try {
-      nodes = allocation_.Obtain([&] { return pool.IsCancelled(); });
+      nodes = allocation_.Obtain(is_cancelled);
     } catch (const std::exception& error) {
-      if (!pool.IsCancelled()) log::Warn(fmt::format("building on this machine: {}", error.what()));
+      if (!is_cancelled()) log::Warn(fmt::format("building on this machine: {}", error.what()));
     }
     const std::lock_guard lock(mutex_);
     for (const Node& node : nodes) sites_.push_back({node});
     asked_ = true;
   }
 
-  // The least busy node with room. The pool counts all nodes as one, so there may be none yet.
-  Site* TakeSite(std::uint64_t bytes, const Lease& lease) {
-    std::unique_lock lock(mutex_);
-    while (!lease.stopped() && !std::ranges::all_of(sites_, &Site::lost)) {
-      Site* best = nullptr;
-      for (Site& site : sites_) {
-        const bool fits = site.steps == 0 || site.held_bytes + bytes <= site.node.memory_bytes;
-        if (site.lost || site.steps >= site.node.cores || !fits) continue;
-        const auto rank = [](const Site& of) {
-          return std::pair(of.failures, static_cast<double>(of.steps) / of.node.cores);
-        };
-        if (best == nullptr || rank(site) < rank(*best)) best = &site;
-      }
-      if (best != nullptr) {
-        ++best->steps;
-        best->held_bytes += bytes;
-        return best;
-      }
-      room_.wait_for(lock, std::chrono::milliseconds(100));
+  // The least busy node with room, held until the pointer is dropped. The pool counts all nodes as
+  // one, so there may be none yet.
+  std::shared_ptr<Site> TakeSite(std::uint64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    Site* best = nullptr;
+    for (Site& site : sites_) {
+      const bool fits = site.steps == 0 || site.held_bytes + bytes <= site.node.memory_bytes;
+      if (site.lost || site.steps >= site.node.cores || !fits) continue;
+      const auto rank = [](const Site& of) {
+        return std::pair(of.failures, static_cast<double>(of.steps) / of.node.cores);
+      };
+      if (best == nullptr || rank(site) < rank(*best)) best = &site;
     }
-    return nullptr;
+    if (best == nullptr) return nullptr;
+    ++best->steps;
+    best->held_bytes += bytes;
+    return {best, [this, bytes](Site* left) {
+              const std::lock_guard lock(mutex_);
+              --left->steps;
+              left->held_bytes -= bytes;
+            }};
   }
 
   Strings SrunCommand(const Node& node, const Demand& demand, const fs::path& folder) const {
@@ -119,30 +137,18 @@ class SlurmExecutor : public Executor {
       const std::uint64_t limit = demand.memory_bytes + demand.memory_bytes / 2 + kWorkerBytes;
       argv.push_back(fmt::format("--mem={}M", std::min(limit, node.memory_bytes) >> 20));
     }
-    argv.insert(argv.end(), options_.worker.begin(), options_.worker.end());
+    argv.insert(argv.end(), settings_.worker.begin(), settings_.worker.end());
     argv.push_back(folder);
     return argv;
   }
 
-  Attempt RunOn(Site& site, const Step& step, Lease& lease) {
-    const TempDir folder = store_.MakeScratch();
-    WriteOrder(folder.path(), step);
-    double heard_at = Now();
-    const auto silent = [&] { return Now() - heard_at > kSilenceSeconds; };
-    const ProcessResult srun =
-        RunProcess({.argv = SrunCommand(site.node, lease.demand(), folder.path()),
-                    .env = allocation_.env(),
-                    .on_start = [&](pid_t pid) { lease.Attach(pid); },
-                    .on_output =
-                        [&](std::string_view text) {
-                          if (text[0] == '\n') heard_at = Now();
-                        },
-                    .should_stop = silent});
-    std::optional<Attempt> attempt = ReadReply(folder.path());
+  Attempt Collect(Site& site, const fs::path& folder, const ProcessResult& srun, bool stopped,
+                  bool silent) {
+    std::optional<Attempt> attempt = ReadReply(folder);
     if (!attempt) {
-      const std::string cause = silent() ? "it stopped answering" : std::string(Trim(srun.err));
+      const std::string cause = silent ? "it stopped answering" : std::string(Trim(srun.err));
       // A worker that had started may only have been killed for its memory.
-      if (!lease.stopped()) NoteFailure(site, cause, silent() || srun.out.empty());
+      if (!stopped) NoteFailure(site, cause, silent || srun.out.empty());
       return {Attempt::kKilled, {.status = 1, .err = cause}};
     }
     if (attempt->fate == Attempt::kDeclined) {
@@ -167,20 +173,20 @@ class SlurmExecutor : public Executor {
   }
 
   store::Store& store_;
-  const Options options_;
+  const ClusterSettings settings_;
   Allocation allocation_;
   std::once_flag allocated_;
   mutable std::mutex mutex_;
-  std::condition_variable room_;
   bool asked_ = false;
   std::vector<Site> sites_;  // Never resized once `asked_`.
+  std::jthread allocator_;   // Last, so that it ends before the rest.
 };
 
 }  // namespace
 
-std::shared_ptr<Executor> MakeExecutor(store::Store& store, Options options,
+std::shared_ptr<Executor> MakeExecutor(store::Store& store, ClusterSettings settings,
                                        const Environment& env) {
-  return std::make_shared<SlurmExecutor>(store, std::move(options), env);
+  return std::make_shared<SlurmExecutor>(store, std::move(settings), env);
 }
 
 }  // namespace kiln::engine::slurm

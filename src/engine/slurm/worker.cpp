@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <limits>
+#include <atomic>
 
 #include "base/error.h"
 #include "base/ticker.h"
@@ -16,7 +16,7 @@ Attempt Decline(const std::string& reason) {
   return {Attempt::kDeclined, {.status = 1, .err = reason}};
 }
 
-Attempt RunOrder(const Step& step, Pool& pool) {
+Attempt RunOrder(const Step& step, const std::atomic<bool>& withdrawn) {
   // A store in the node's own temporary folder: work stays off the network, and digests are
   // remembered by this node's device numbers.
   store::Store store(store::DefaultRoot({}));
@@ -27,17 +27,19 @@ Attempt RunOrder(const Step& step, Pool& pool) {
   }
   if (step.confinement && WhyNoSandbox()) return Decline(WhyNoSandbox().value_or(""));
   const Machine machine;
-  Lease lease(pool, {}, "", [] { return false; });
-  return LocalExecutor(store, machine, {}).Execute(step, lease);
+  LocalExecutor executor(store, machine, {});
+  Launch launch = executor.Prepare(step, {}).value_or(Launch());
+  launch.command.should_stop = [&] { return withdrawn.load(); };
+  return launch.collect(RunProcess(launch.command), false);
 }
 
 }  // namespace
 
 void ServeOrder(const fs::path& folder) {
-  Pool pool(1, std::numeric_limits<std::uint64_t>::max());
+  std::atomic<bool> withdrawn = false;
   const Ticker heartbeat([&] {
     WriteAll(STDOUT_FILENO, "\n");
-    if (!OrderStands(folder)) pool.SetCancelled(true);
+    if (!OrderStands(folder)) withdrawn = true;
     return 1.0;
   });
   const std::optional<Step> step = ReadOrder(folder);
@@ -45,7 +47,7 @@ void ServeOrder(const fs::path& folder) {
     throw Error("cannot read the order in " + folder.string(),
                 "TORCHKILN_CACHE and the program must be on a file system that all nodes share");
   }
-  WriteReply(folder, RunOrder(*step, pool));
+  WriteReply(folder, RunOrder(*step, withdrawn));
 }
 
 }  // namespace kiln::engine::slurm

@@ -12,20 +12,22 @@ namespace kiln::compile {
 struct Attempt {
   int status = 0;
   std::string diagnostics;
-  std::string object;
+  engine::Content object;
   std::string failed_stage;
   bool pruned = false;
   std::set<std::string> dropped_bodies;
   std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
 };
 
+using MakeAttempt = std::function<Task<Attempt>(Pruning)>;
+
 // Nothing under --no-prune, and under options that put unused declarations into the object or keep
 // the guards from reading it.
 Pruning PruningFor(const Job& job, const Arguments& options);
 
-// Turns the first attempt into a result. If it was pruned and then failed a stage or a guard, the
-// source is pruned more cautiously, and failing that not at all. Under --verify it is also built
-// unpruned in any case, and the two are compared.
-Result Settle(Job& job, Attempt attempt, const std::function<Attempt(Pruning)>& redo);
+// The nodes that turn the first attempt into a result. If it was pruned and then failed a stage or
+// a guard, the source is pruned more cautiously, and failing that not at all. Under --verify it is
+// also built unpruned in any case, and the two are compared.
+Task<Result> RetryUntilSafe(Job& job, const Task<Attempt>& first, const MakeAttempt& attempt);
 
 }  // namespace kiln::compile

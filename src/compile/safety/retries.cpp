@@ -1,0 +1,90 @@
+#include "compile/safety/retries.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "compile/safety/guards.h"
+#include "compile/safety/target_libraries.h"
+#include "compile/safety/verify.h"
+
+namespace kiln::compile {
+namespace {
+
+Result ResultOf(const Attempt& attempt) {
+  return {.status = attempt.status,
+          .output = attempt.object.Read(),
+          .diagnostics = attempt.diagnostics};
+}
+
+SymbolTest DefinedByTarget(Job& job) {
+  return [&job](std::string_view symbol) { return TargetDefines(job, symbol); };
+}
+
+std::string WhyUnusable(Job& job, const Attempt& attempt) {
+  if (!attempt.pruned) return "";
+  if (attempt.status != 0) return attempt.failed_stage + " rejected the pruned text";
+  if (!attempt.missing_kernel.empty()) return attempt.missing_kernel;
+  return FindMissingBody(attempt.object.Read(), attempt.dropped_bodies, DefinedByTarget(job));
+}
+
+Task<Result> FallBack(Job& job, const std::string& why, const MakeAttempt& attempt) {
+  const Task<Attempt> plain = attempt(std::nullopt);
+  return engine::Then({plain}, [&job, why, plain] {
+    Result result = ResultOf(*plain);
+    if (result.status != 0) return result;
+    log::Note(fmt::format("{} was compiled without pruning: {}", job.subject, why));
+    result.fallback = true;
+    return result;
+  });
+}
+
+// For an attempt that the guards have passed, or that was not pruned.
+Task<Result> Accept(Job& job, const Task<Attempt>& pruned, const MakeAttempt& attempt) {
+  if (!pruned->pruned || !job.services.options.verify) return engine::Ready(ResultOf(*pruned));
+  const Task<Attempt> plain = attempt(std::nullopt);
+  return engine::Then({plain}, [&job, pruned, plain] {
+    if (plain->status != 0) return ResultOf(*plain);
+    const Strings differences =
+        CompareObjects(pruned->object.Read(), plain->object.Read(), DefinedByTarget(job));
+    if (differences.empty()) return ResultOf(*pruned);
+    return Result{
+        .status = 1,
+        .diagnostics = fmt::format("error: --verify: {} differs with and without pruning:\n  {}\n"
+                                   "hint: build with --no-prune, and please report this\n",
+                                   job.subject, Join(differences, "\n  "))};
+  });
+}
+
+}  // namespace
+
+Pruning PruningFor(const Job& job, const Arguments& options) {
+  const auto forbids = [](const Argument& option) {
+    return option.StartsWith({"-flto", "-emit-llvm"}) ||
+           option.Is({"-G", "-fkeep-inline-functions", "-fkeep-static-functions",
+                      "-femit-all-decls", "-fno-eliminate-unused-debug-types"});
+  };
+  if (!job.services.options.prune || job.invocation.language == "c" ||
+      std::ranges::any_of(options, forbids) ||
+      std::ranges::any_of(job.invocation.options, forbids)) {
+    return std::nullopt;
+  }
+  return prune::Depth::kDeep;
+}
+
+Task<Result> RetryUntilSafe(Job& job, const Task<Attempt>& first, const MakeAttempt& attempt) {
+  return engine::Then({first}, [&job, first, attempt] {
+    const std::string why = WhyUnusable(job, *first);
+    if (why.empty()) return Accept(job, first, attempt);
+    log::Detail(fmt::format("{}: pruning again, more cautiously, since {}", job.subject, why));
+    if (first->status != 0) log::Detail(job.map.UnmapText(first->diagnostics));
+    const Task<Attempt> cautious = attempt(prune::Depth::kCautious);
+    return engine::Then({cautious}, [&job, cautious, attempt] {
+      const std::string why_still = WhyUnusable(job, *cautious);
+      return why_still.empty() ? Accept(job, cautious, attempt) : FallBack(job, why_still, attempt);
+    });
+  });
+}
+
+}  // namespace kiln::compile
