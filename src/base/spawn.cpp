@@ -25,14 +25,17 @@ std::vector<char*> PointersTo(const Strings& strings) {
   return pointers;
 }
 
-bool TakeOnlyStreams(std::array<int, 3> streams) {
+// `report` stays open until the program starts, under a new number.
+bool TakeOnlyStreams(std::array<int, 3> streams, int& report) {
   // First out of the way: one of them is 0, 1 or 2 if we were started with that closed.
   for (int& stream : streams) stream = stream > 2 ? stream : fcntl(stream, F_DUPFD, 3);
+  if (report < 3) report = fcntl(report, F_DUPFD_CLOEXEC, 3);
   for (int fd = 0; fd < 3; ++fd) {
     if (dup2(streams[fd], fd) < 0) return false;
   }
-  if (syscall(kCloseRange, 3, ~0U, 0) != 0) {
-    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 1L << 16); --fd > 2;)
+  if (report != 3) report = dup3(report, 3, O_CLOEXEC);
+  if (syscall(kCloseRange, 4, ~0U, 0) != 0) {
+    for (long fd = std::min(sysconf(_SC_OPEN_MAX), 1L << 16); --fd > 3;)
       close(static_cast<int>(fd));
   }
   return setpgid(0, 0) == 0;
@@ -55,24 +58,31 @@ pid_t StartProgram(const fs::path& program, const Strings& argv, const Environme
   for (const auto& [name, value] : env) assignments.push_back(name + "=" + value);
   const std::vector<char*> arguments = PointersTo(argv);
   const std::vector<char*> variables = PointersTo(assignments);
+  // A failure comes back through a pipe, since under qemu-user vfork shares no memory.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) ThrowSystemError("cannot create a pipe");
+  const Fd report_reader(ends[0]);
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, &before);
-  volatile int error = 0;
   // NOLINTBEGIN(clang-analyzer-*.Vfork,clang-analyzer-*.vfork): the child only makes system calls.
   const pid_t pid = vfork();
   if (pid == 0) {
     DropSignalHandlers();
-    if ((!streams || TakeOnlyStreams(*streams)) && (cwd.empty() || chdir(cwd.c_str()) == 0)) {
+    int report = ends[1];
+    if ((!streams || TakeOnlyStreams(*streams, report)) &&
+        (cwd.empty() || chdir(cwd.c_str()) == 0)) {
       sigprocmask(SIG_SETMASK, &before, nullptr);
       execve(program.c_str(), arguments.data(), variables.data());
     }
-    error = errno;
-    _exit(127);
+    const int cause = errno;
+    _exit(write(report, &cause, sizeof cause) < 0 ? 126 : 127);
   }
   // NOLINTEND(clang-analyzer-*.Vfork,clang-analyzer-*.vfork)
-  if (pid < 0) error = errno;
+  int error = pid < 0 ? errno : 0;
+  close(ends[1]);
+  if (pid > 0 && read(report_reader.get(), &error, sizeof error) != sizeof error) error = 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error == 0) return pid;
   if (pid > 0) waitpid(pid, nullptr, 0);
