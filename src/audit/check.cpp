@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <future>
 
 #include "audit/abi.h"
@@ -16,11 +17,11 @@
 namespace kiln::audit {
 namespace {
 
-// The remembered answer is the warnings' text, this separator, and the notes' text.
-constexpr char kNotesFollow = '\f';
+// The remembered answer is the warnings' text, the notes' text and HubRefusal, with this between.
+constexpr char kNextText = '\f';
 
 Strings CheckKey(store::Store& store, const OutputCheck& check) {
-  Strings key = {"output-check-1",
+  Strings key = {"output-check-2",
                  std::string(ProgramVersion()),
                  std::string(Embedded("audit/data/import_check.py")),
                  check.python.stamp.Hex(),
@@ -89,6 +90,18 @@ Findings AuditAndImport(store::Store& store, const OutputCheck& check,
   return findings;
 }
 
+// A variant that needs a newer glibc works where it was built, so that finding is only a note.
+std::string HubRefusal(const fs::path& output, const Findings& findings) {
+  const auto too_new = [](const Finding& finding) {
+    return finding.code == "manylinux" && finding.severity == Severity::kNote;
+  };
+  if (std::ranges::none_of(findings, too_new)) return "";
+  return fmt::format(
+      "the Hub would refuse {}, which needs more than manylinux_2_28; to publish "
+      "it, build it with --portable",
+      output.filename().string());
+}
+
 toolchain::Version PolicyVersion(const std::string& text) {
   const auto version =
       text.starts_with("manylinux") ? ParseManylinux(text) : toolchain::Version::Parse(text);
@@ -115,13 +128,14 @@ void CheckOutput(store::Store& store, const OutputCheck& check) {
                               check.output.filename().string(), Counted(errors, "error")),
                   "see the findings above");
     }
-    result.answer += kNotesFollow + notes;
+    result.answer += kNextText + notes + kNextText + HubRefusal(check.output, findings);
     return result;
   });
-  const Strings texts = Split(answer, kNotesFollow);
-  if (check.report_to != nullptr) check.report_to->accounts().NoteFindings(Join(texts, ""));
+  const Strings texts = Split(answer, kNextText);
+  if (check.report_to != nullptr) check.report_to->accounts().NoteFindings(texts[0] + texts[1]);
   if (!texts[0].empty()) log::Raw(texts[0]);
-  if (log::IsVerbose()) log::Raw(texts.back());
+  if (log::IsVerbose()) log::Raw(texts[1]);
+  log::Note(texts[2]);
   log::Detail(fmt::format("{}: audited, and it imports", check.output.filename().string()));
 }
 

@@ -2,6 +2,7 @@
 #include "cli/build.h"
 #include "cli/cache.h"
 #include "cli/completion.h"
+#include "cli/publish.h"
 #include "cli/run.h"
 #include "cli/subcommand.h"
 #include "cli/worker.h"
@@ -16,6 +17,8 @@ std::vector<Subcommand> AllCommands() {
   commands.push_back(AuditCommand());
   commands.push_back(RepairCommand());
   commands.push_back(DoctorCommand());
+  commands.push_back(IndexCommand());
+  commands.push_back(UploadCommand());
   commands.push_back(CacheCommand());
   commands.push_back(InitCommand());
   commands.push_back(CompletionCommand());

@@ -205,6 +205,22 @@ void Wheel::WriteMetadata(const Metadata& metadata) {
   AddMetadataFile("METADATA", metadata.Text());
 }
 
+void Wheel::SetVersion(const std::string& version) {
+  const std::string old_stem = dist_info_.substr(0, dist_info_.size() - kDistInfoEnding.size());
+  name_.version = FileNamePart(version);
+  const std::string stem = name_.distribution + "-" + name_.version;
+  for (const std::string& file : Files()) {
+    if (!file.starts_with(dist_info_ + "/") && !file.starts_with(old_stem + ".data/")) continue;
+    auto member = members_.extract(file);
+    member.key().replace(0, old_stem.size(), stem);
+    members_.insert(std::move(member));
+  }
+  dist_info_ = stem + std::string(kDistInfoEnding);
+  Metadata metadata = ReadMetadata();
+  metadata.Set("Version", {version});
+  WriteMetadata(metadata);
+}
+
 void Wheel::Retag(const std::string& python_tag, const std::string& abi_tag,
                   const std::string& platform_tag) {
   if (!python_tag.empty()) name_.python_tag = python_tag;

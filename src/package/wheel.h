@@ -64,6 +64,8 @@ class Wheel {
   void Remove(const std::string& file) { members_.erase(file); }
   void AddMetadataFile(const std::string& name, std::string bytes);  // In the .dist-info folder.
   void WriteMetadata(const Metadata& metadata);
+  // Changes the name, METADATA, and the folders that are named after the version.
+  void SetVersion(const std::string& version);
   // Changes the name and WHEEL. An empty argument keeps that tag.
   void Retag(const std::string& python_tag, const std::string& abi_tag,
              const std::string& platform_tag);

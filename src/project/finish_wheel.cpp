@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/version.h"
+#include "package/sbom.h"
 
 namespace kiln::project {
 namespace {
@@ -56,6 +57,7 @@ void FinishWheel(const Context& context, const Artifact& artifact, Product& prod
     wheel.Retag("", "", "manylinux_2_28_" + tools.python.machine);
   }
   if (product.uses_torch) RecordToolchain(wheel, tools, product.wheel_archs);
+  package::WriteSbom(wheel);
 }
 
 }  // namespace kiln::project

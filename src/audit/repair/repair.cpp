@@ -8,6 +8,7 @@
 #include "audit/abi.h"
 #include "audit/repair/repair_plan.h"
 #include "base/error.h"
+#include "package/sbom.h"
 #include "package/variant.h"
 #include "toolchain/probe.h"
 
@@ -56,6 +57,7 @@ fs::path WriteMendedWheel(const Subject& subject, const RepairPlan& plan, const 
   package::Wheel wheel = *subject.wheel;
   for (const std::string& name : plan.removals) wheel.Remove(name);
   for (const auto& [name, rewrite] : plan.rewrites) wheel.PutFile(name, patched / name);
+  if (wheel.Has(wheel.dist_info() + "/" + package::kSbomFile)) package::WriteSbom(wheel);
   const std::int64_t time = package::SourceDateEpoch(options.env);
   const TempDir drafts;
   const fs::path draft = wheel.Write(drafts.path(), time);

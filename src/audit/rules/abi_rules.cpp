@@ -144,14 +144,18 @@ void CheckManylinux(const Context& context, const NativeFile& file,
   const Limit limit = ManylinuxLimit(context);
   if (const Strings above = requirements.Above(limit); !above.empty()) {
     const bool tag = context.subject.wheel && context.options.policy.manylinux.empty();
+    const std::string rebuild =
+        limit.version >= Version{{2, 28}}
+            ? context.RebuildHint("for manylinux_2_28", "--portable")
+            : context.RebuildHint(fmt::format(
+                  "on a system with glibc {}, such as a manylinux image", limit.version.Text()));
     findings.push_back(
         {"manylinux", limit.severity, file.name,
          fmt::format("it needs {}, more than {} allows, for {}",
                      level == kBeyondAll ? "a system outside manylinux" : facts.manylinux,
                      limit.origin, ListSymbols(above)),
          (tag ? fmt::format("`{}` corrects the tag; to keep it, ", context.RepairCommand()) : "") +
-             context.RebuildHint(fmt::format("on a system with glibc {}, such as a manylinux image",
-                                             limit.version.Text())),
+             rebuild,
          above});
   }
   if (limit.version.empty()) return;

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/subcommand.h"
+
+namespace kiln::cli {
+
+Subcommand IndexCommand();
+Subcommand UploadCommand();
+
+}  // namespace kiln::cli
