@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from html import escape
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 from peers import PEERS
@@ -58,6 +59,27 @@ def table(workload: str, result: dict[str, Any]) -> str:
     return f"{text}\n{' '.join(notes)}\n\n"
 
 
+def summary(results: dict[str, Any]) -> str:
+    """Each figure is the best peer's divided by ours. A mean is given only over every workload."""
+    ratios: dict[str, dict[str, float]] = {}
+    for workload, result in results.items():
+        tools = result["tools"]
+        for scenario, ours in tools.get("torchkiln", {}).items():
+            peers = [tools[peer][scenario] for peer in PEERS if scenario in tools.get(peer, {})]
+            for clock in ("wall", "CPU") if scenario == "cold" else ("wall",):
+                field = f"{clock.lower()}_seconds"
+                if peers:
+                    ratio = min(peer[field] for peer in peers) / ours[field]
+                    ratios.setdefault(f"{scenario}, {clock} time", {})[workload] = ratio
+    text = row("Times faster than the best peer", *results, "Geometric mean")
+    text += row("---", *["--:"] * (len(results) + 1))
+    for name, found in ratios.items():
+        cells = [f"{found[workload]:.1f}" if workload in found else "" for workload in results]
+        whole = len(found) == len(results)
+        text += row(name, *cells, f"{geometric_mean(found.values()):.1f}" if whole else "")
+    return text + "\n"
+
+
 def chart(results: dict[str, Any]) -> str:
     """Cold wall time, each workload to its own scale."""
     parts, y = [], 10
@@ -87,5 +109,5 @@ def write(results: dict[str, Any], docs: Path) -> None:
     page = docs / "performance.md"
     before, rest = page.read_text().split(BEGIN)
     tables = "".join(table(workload, result) for workload, result in results.items())
-    page.write_text(f"{before}{BEGIN}\n{tables}{END}{rest.split(END)[1]}")
+    page.write_text(f"{before}{BEGIN}\n{summary(results)}{tables}{END}{rest.split(END)[1]}")
     (docs / "performance.svg").write_text(chart(results))
