@@ -2,6 +2,10 @@ cmake_minimum_required(VERSION 3.22)
 file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+set(KILN_PORTABLE OFF CACHE STRING "Fetch a compiler, and libraries from debian or conda")
+if(KILN_PORTABLE)
+  include(cmake/Portable.cmake)
+endif()
 project(torchkiln VERSION ${version} LANGUAGES CXX)
 
 option(KILN_TESTS "Build the unit tests" ON)
@@ -97,6 +101,10 @@ endif()
 install(TARGETS torchkiln DESTINATION ${CMAKE_INSTALL_BINDIR})
 install(FILES src/cli/data/completion.bash RENAME torchkiln
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+if(KILN_PORTABLE)
+  install(DIRECTORY ${portable}/licenses/ DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/torchkiln/libraries
+          PATTERN googletest EXCLUDE)
+endif()
 
 if(KILN_TESTS)
   enable_testing()

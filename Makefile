@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build test bench corpus fuzz race demo lint clean program venv
+.PHONY: build dist test-aarch64 test bench corpus fuzz race demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -55,6 +55,26 @@ race:
 	  -DCMAKE_CXX_FLAGS='-g1 -fsanitize=thread' --log-level=WARNING
 	cmake --build $(BUILD)/race --target base_test store_test engine_test
 	ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine)_test$$'
+
+# These two need no root, and nothing but Python and Debian 12's apt; aarch64 also needs qemu-user.
+# Options go in DIST: make dist DIST='--arch aarch64'
+DIST_TOOLS := $(abspath $(BUILD))/dist-tools
+$(DIST_TOOLS)/installed: requirements/dist.txt
+	python3 -m venv $(DIST_TOOLS)
+	$(DIST_TOOLS)/bin/python -m pip install --quiet -r $<
+	touch $@
+
+dist test-aarch64: export PATH := $(DIST_TOOLS)/bin:$(PATH)
+dist: $(DIST_TOOLS)/installed
+	$(DIST_TOOLS)/bin/python scripts/dist/build.py --build $(BUILD) $(DIST)
+
+# The unit tests, cross-built and emulated. LAYERS picks some: make test-aarch64 LAYERS='base store'
+test-aarch64: $(DIST_TOOLS)/installed
+	@scripts/setup.sh packages cross
+	$(DIST_TOOLS)/bin/cmake -S . -B $(BUILD)/aarch64 -G Ninja -DKILN_PORTABLE=debian -DKILN_ARCH=aarch64 \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON --log-level=WARNING -Wno-deprecated
+	$(DIST_TOOLS)/bin/cmake --build $(BUILD)/aarch64 $(LAYERS:%=--target %_test)
+	$(DIST_TOOLS)/bin/ctest --test-dir $(BUILD)/aarch64 --output-on-failure $(if $(LAYERS),-R '^($(subst $() ,|,$(LAYERS)))_test')
 
 demo: build
 	@$(PYTHON) examples/demo.py

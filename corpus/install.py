@@ -26,7 +26,7 @@ def requirement(way: str) -> str:
         return str(ROOT)
     wheels = ROOT / "build" / "wheel"
     shutil.rmtree(wheels, ignore_errors=True)
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", wheels, ROOT], check=True)
+    subprocess.run(["make", "-C", ROOT, "dist", f"DIST=--output {wheels}"], check=True)
     return str(next(wheels.glob("torchkiln-*.whl")))
 
 

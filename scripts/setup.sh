@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a checkout needs, and returns at once if it is all there.
-#   setup.sh packages PURPOSE   the Debian packages for build, test, lint or fuzz
+#   setup.sh packages PURPOSE   the Debian packages for build, test, lint, fuzz or cross
 #   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
 #   setup.sh tools              the programs from conda-forge that tests use, in .venv/tools
 set -euo pipefail
@@ -14,7 +14,6 @@ build ca-certificates
 build cmake
 build g++
 build git
-build libacl1-dev
 build libarchive-dev
 build libbz2-dev
 build libcli11-dev
@@ -36,6 +35,7 @@ build patchutils
 build python3-dev
 build python3-venv
 build zlib1g-dev
+cross qemu-user
 fuzz clang
 fuzz libclang-rt-dev
 lint clang-format
@@ -123,11 +123,11 @@ install_tools() {
 }
 
 case "${1:-} ${2:-}" in
-  "packages build" | "packages test" | "packages lint" | "packages fuzz") install_packages "$2" ;;
+  "packages build" | "packages test" | "packages lint" | "packages fuzz" | "packages cross") install_packages "$2" ;;
   "venv ") install_venv ;;
   "tools ") install_tools ;;
   *)
-    echo "usage: $0 packages build|test|lint|fuzz, $0 venv, or $0 tools" >&2
+    echo "usage: $0 packages build|test|lint|fuzz|cross, $0 venv, or $0 tools" >&2
     exit 2
     ;;
 esac

@@ -1,6 +1,11 @@
 # One GoogleTest program per layer, from tests/<layer>/*_test.cpp. The end-to-end tests in e2e/
 # run under pytest.
-find_package(GTest REQUIRED)
+if(KILN_PORTABLE)
+  # Debian's build of it needs a newer glibc.
+  add_subdirectory(${portable}/libraries/src/googletest googletest EXCLUDE_FROM_ALL)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 function(kiln_add_test name library)
   add_executable(${name} ${ARGN})

@@ -5,8 +5,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/version.h"
 #include "cli/subcommand.h"
 
@@ -85,9 +88,23 @@ int TakeAfterDashes(const std::vector<Subcommand>& commands, int argc, char** ar
   return argc;
 }
 
+// The wheel's requirements put these beside the program, in a folder that need not be on PATH:
+// pipx links the program alone. The user's own come first.
+void FindRequiredPrograms() {
+  const Environment env = CurrentEnvironment();
+  const Environment beside = {{"PATH", fs::read_symlink("/proc/self/exe").parent_path()}};
+  for (const char* name : {"uv", "ninja", "patchelf"}) {
+    if (!FindProgram(name, beside) || FindProgram(name, env)) continue;
+    const std::string path = Lookup(env, "PATH");
+    setenv("PATH", (path + (path.empty() ? "" : ":") + beside.at("PATH")).c_str(), 1);
+    return;
+  }
+}
+
 }  // namespace
 
 int Dispatch(const std::vector<Subcommand>& commands, int argc, char** argv) {
+  FindRequiredPrograms();
   const Subcommand root{.name = "torchkiln", .children = commands};
   CLI::App app("Builds PyTorch's native GPU code: fast, within a memory budget, checked to load.",
                root.name);

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -147,6 +148,14 @@ def test_doctor_uses_the_python_of_the_settings(kiln, small_torch, tmp_path):
         "doctor", "pytest", env={"VIRTUAL_ENV": "", "CONDA_PREFIX": ""}, cwd=tmp_path, status=1
     )
     assert str(small_torch.root) in said.stdout
+
+
+def test_programs_that_the_wheel_requires_are_found_beside_it(kiln, tmp_path):
+    (tmp_path / "bin").mkdir()
+    kiln.program = shutil.copy(PROGRAM, tmp_path / "bin")
+    (tmp_path / "bin/uv").symlink_to(shutil.which("echo"))
+    assert kiln("run", "--", "uv", "beside", env={"PATH": "/usr/bin:/bin"}).stdout == "beside\n"
+    assert kiln("run", "--", "uv", "--version").stdout.startswith("uv ")
 
 
 def test_cmake_installs_a_program_that_needs_no_checkout(kiln, tmp_path):
