@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <csignal>
 #include <map>
 #include <mutex>
@@ -20,6 +21,13 @@
 namespace kiln::children {
 namespace {
 
+std::atomic<int> guardian_socket = -1;
+std::atomic<pid_t> foreground_pid = 0;
+
+void TellGuardian(std::string_view line) {
+  send(guardian_socket, line.data(), line.size(), MSG_NOSIGNAL);
+}
+
 // Where there is no shell, children are still listed but nothing guards them.
 class Guardian {
  public:
@@ -27,6 +35,7 @@ class Guardian {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
     socket_ = Fd(ends[0]);
+    guardian_socket = ends[0];
     const Fd theirs(ends[1]);
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -44,6 +53,7 @@ class Guardian {
   }
 
   ~Guardian() {
+    guardian_socket = -1;
     socket_ = Fd();
     if (pid_ != 0) waitpid(pid_, nullptr, 0);
   }
@@ -86,6 +96,11 @@ void Add(pid_t pid, bool own_group) {
   kill_targets[pid] = target;
 }
 
+void AddForeground(pid_t pid) {
+  foreground_pid = pid;
+  Add(pid, false);
+}
+
 void Remove(pid_t pid) {
   std::unique_lock lock(children_mutex);
   const auto node = kill_targets.extract(pid);
@@ -105,6 +120,18 @@ void Kill(pid_t pid) {
   const std::lock_guard lock(children_mutex);
   const auto found = kill_targets.find(pid);
   if (found != kill_targets.end()) kill(found->second, SIGKILL);
+}
+
+pid_t Foreground() { return foreground_pid; }
+
+void Suspend(int signal) {
+  TellGuardian("pause\n");
+  struct sigaction by_default {};
+  struct sigaction before {};
+  sigaction(signal, &by_default, &before);
+  raise(signal);
+  sigaction(signal, &before, nullptr);
+  TellGuardian("resume\n");
 }
 
 void SetLastCommand(const Strings& argv) { TheGuardian().Tell("last", ShellJoin(argv)); }

@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <csignal>
 
+#include "base/children.h"
 #include "base/error.h"
 
 namespace kiln {
@@ -18,7 +20,21 @@ void OnInterrupt(int /*signal*/) {
 
 }  // namespace
 
+void InstallStopHandler() {
+  struct sigaction action {};
+  sigaction(SIGTSTP, nullptr, &action);
+  if (action.sa_handler == SIG_IGN) return;
+  action.sa_flags = SA_RESTART | SA_NODEFER;
+  action.sa_handler = [](int signal) {
+    const int error = errno;
+    children::Suspend(signal);
+    errno = error;
+  };
+  sigaction(SIGTSTP, &action, nullptr);
+}
+
 void InstallInterruptHandlers() {
+  InstallStopHandler();
   struct sigaction action {};
   action.sa_flags = SA_RESTART;
   action.sa_handler = OnInterrupt;

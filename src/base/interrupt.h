@@ -2,8 +2,10 @@
 
 namespace kiln {
 
-// Turns SIGINT, SIGTERM and SIGHUP into a flag that long waits poll, and keeps SIGPIPE from ending
-// the program. A second signal ends it at once.
+// Makes Ctrl-Z stop the programs that we have started too.
+void InstallStopHandler();
+// That, and turns SIGINT, SIGTERM and SIGHUP into a flag that long waits poll, and keeps SIGPIPE
+// from ending the program. A second signal ends it at once.
 void InstallInterruptHandlers();
 bool InterruptRequested();
 void ThrowIfInterrupted();

@@ -19,17 +19,40 @@ std::mutex stderr_mutex;
 std::string status_line;
 bool status_shown = false;
 bool at_line_start = true;
+bool terminal_shared = false;
+int reserved_row = 0;
+
+winsize TerminalSize() {
+  winsize size{};
+  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0;
+  return known && size.ws_col > 1 && size.ws_row > 1 ? size : winsize{.ws_row = 24, .ws_col = 80};
+}
+
+// In one write, which the other program's cannot split. It leaves the cursor where it was (ESC 7
+// and ESC 8), and keeps the row from scrolling with a margin (ESC [ r).
+void DrawBottomRow() {
+  const winsize size = TerminalSize();
+  const pid_t in_front = tcgetpgrp(STDERR_FILENO);
+  const int row = status_line.empty() || (in_front > 0 && in_front != getpgrp()) ? 0 : size.ws_row;
+  std::string bytes;
+  if (reserved_row != row && reserved_row != 0) bytes += "\0337\033[r\033[999;1H\033[K\0338";
+  if (reserved_row != row && row != 0) {
+    bytes += fmt::format("\033D\033[A\0337\033[1;{}r\0338", row - 1);
+  }
+  if (row != 0) {
+    bytes += fmt::format("\0337\033[{};1H\033[m\033[K{}\0338", row,
+                         status_line.substr(0, size.ws_col - 1));
+  }
+  reserved_row = row;
+  WriteAll(STDERR_FILENO, bytes);
+}
 
 void Print(std::string_view text) {
   std::string bytes = status_shown ? "\r\x1b[K" : "";
   bytes += text;
   if (!text.empty()) at_line_start = text.back() == '\n';
-  status_shown = at_line_start && !status_line.empty();
-  if (status_shown) {
-    winsize size{};
-    const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1;
-    bytes += status_line.substr(0, known ? size.ws_col - 1 : 79);
-  }
+  status_shown = at_line_start && !status_line.empty() && !terminal_shared;
+  if (status_shown) bytes += status_line.substr(0, TerminalSize().ws_col - 1);
   WriteAll(STDERR_FILENO, bytes);
 }
 
@@ -87,6 +110,12 @@ void SetStatus(std::string line) {
   if (!IsTerminal() || quiet_enabled) return;
   const std::lock_guard lock(stderr_mutex);
   status_line = std::move(line);
+  terminal_shared ? DrawBottomRow() : Print("");
+}
+
+void ShareTerminal() {
+  const std::lock_guard lock(stderr_mutex);
+  terminal_shared = true;
   Print("");
 }
 

@@ -22,5 +22,8 @@ void Raw(std::string_view text);  // Another program's output, unchanged.
 
 // The line that stays at the bottom of a terminal; "" removes it. Does nothing elsewhere.
 void SetStatus(std::string line);
+// From now on another program writes to the terminal too. The status line, while there is one,
+// gets the bottom row to itself, and all else scrolls above it.
+void ShareTerminal();
 
 }  // namespace kiln::log

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "cli/launcher.h"
 #include "cli/subcommand.h"
 #include "project/recipe/tools/tools.h"
-#include "shim/client.h"
 
 namespace {
 
@@ -20,7 +20,7 @@ int Report(int status, std::string_view message, std::string_view hint) {
 int main(int argc, char** argv) {
   try {
     // Before the handlers: a signal must end a shim as it would a compiler.
-    if (const auto status = kiln::shim::RunIfShim(argc, argv)) return *status;
+    if (const auto status = kiln::cli::RunIfLauncher(argc, argv)) return *status;
     if (const auto status = kiln::project::recipe::RunIfRecipeTool(argc, argv)) return *status;
     kiln::InstallInterruptHandlers();
     const int status = kiln::cli::Dispatch(kiln::cli::AllCommands(), argc, argv);

@@ -2,11 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/foreground.h"
 #include "base/log.h"
+#include "cli/launcher.h"
 #include "cli/options.h"
 #include "project/python/command.h"
 
@@ -28,7 +31,7 @@ void PrintRunTotals(int status, const engine::Totals& totals) {
   fmt::print("{}\n", json.dump());  // On one line, since it follows the command's own output.
 }
 
-int RunUserCommand(RunFlags& flags) {
+ProcessResult RunUserCommand(RunFlags& flags) {
   Strings argv = flags.command;
   argv.insert(argv.end(), flags.after_dashes.begin(), flags.after_dashes.end());
   if (argv.empty()) {
@@ -40,16 +43,18 @@ int RunUserCommand(RunFlags& flags) {
                                       .env = flags.common.overrides,
                                       .compile = flags.common.compile()};
   Session session(flags.common.session, flags.common.env);
-  if (log::IsTerminal()) session.Finish();  // The command has the terminal: no live line there.
+  log::ShareTerminal();
+  flags.common.session.jobs = std::min(session.engine().jobs(), kMaxJobs);
   compile::Compiler compiler(session.engine(), options.compile);
-  const int status = project::python::RunWithShims(
-      {options, flags.common.env, session.store(), session.engine(), compiler}, argv);
+  const auto [process, elsewhere] = project::python::RunWithShims(
+      {options, flags.common.env, session.store(), session.engine(), compiler}, argv,
+      FlagsForLaunchers(flags.common));
 
-  const std::string summary = session.Finish();
-  const engine::Totals totals = session.engine().totals();
-  if (flags.json) PrintRunTotals(status, totals);
+  const std::string summary = session.Finish(elsewhere);
+  const engine::Totals totals = session.totals();
+  if (flags.json) PrintRunTotals(process.status, totals);
   if (totals.run + totals.cached > 0) log::Info(fmt::format("ran {} {}", argv[0], summary));
-  return status;
+  return process;
 }
 
 }  // namespace
@@ -65,7 +70,7 @@ Subcommand RunCommand() {
       .summary = "Run any command, such as pip or cmake, with its compiles going through torchkiln",
       .example = "torchkiln run --arch 9.0 -- pip install --no-build-isolation torch-scatter",
       .options = std::move(options),
-      .run = [flags] { return RunUserCommand(*flags); },
+      .run = [flags] { return EndLike(RunUserCommand(*flags)); },
       .after_dashes = &flags->after_dashes};
 }
 

@@ -11,7 +11,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "cli/report.h"
+#include "engine/machine.h"
 #include "engine/slurm/slurm_executor.h"
+#include "shim/context.h"
 #include "store/backend.h"
 
 namespace kiln::cli {
@@ -21,7 +23,8 @@ int ChooseJobs(const SessionOptions& options, const Environment& env) {
   const std::string variable(Trim(Lookup(env, "MAX_JOBS")));
   int jobs = options.jobs;
   std::string given = fmt::format("-j {}", jobs);
-  if (jobs == 0 && !variable.empty()) {
+  // An outer torchkiln raises it for build systems, not for us.
+  if (jobs == 0 && !variable.empty() && variable != Lookup(env, "TORCHKILN_SHIM_JOBS")) {
     given = "MAX_JOBS=" + variable;
     const char* end = variable.data() + variable.size();
     if (const auto parsed = std::from_chars(variable.data(), end, jobs);
@@ -33,7 +36,10 @@ int ChooseJobs(const SessionOptions& options, const Environment& env) {
     throw InputError(given + " is not a number of jobs",
                      fmt::format("give a whole number from 1 to {}", kMaxJobs));
   }
-  return jobs != 0 ? jobs : options.default_jobs;
+  if (jobs != 0) return jobs;
+  const int own = options.default_jobs;
+  const int of_make = shim::JobserverSize(env);
+  return of_make == 0 ? own : std::min(of_make, own != 0 ? own : engine::Machine().Cores());
 }
 
 std::uint64_t ChooseMemory(const SessionOptions& options) {
@@ -178,9 +184,18 @@ double Session::Elapsed() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
 
-std::string Session::Finish() {
+engine::Totals Session::totals() const {
+  engine::Totals totals = engine_.totals();
+  totals.run += elsewhere_.run;
+  totals.cached += elsewhere_.cached;
+  totals.fallback += elsewhere_.fallback;
+  return totals;
+}
+
+std::string Session::Finish(const engine::Totals& elsewhere) {
   display_.reset();
-  const engine::Totals totals = engine_.totals();
+  elsewhere_ = elsewhere;
+  const engine::Totals totals = this->totals();
   return fmt::format("in {}: {} step{} run, {} cached{}, peak {}", FormatDuration(Elapsed()),
                      totals.run, totals.run == 1 ? "" : "s", totals.cached,
                      totals.fallback == 0 ? "" : fmt::format(", {} fallback", totals.fallback),

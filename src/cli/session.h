@@ -54,7 +54,9 @@ class Session {
   engine::Engine& engine() { return engine_; }
 
   // Ends the progress display. For the last line: "in 12 s: 9 steps run, 3 cached, peak 1.1 GiB".
-  std::string Finish();
+  // `elsewhere` are steps that other processes took for this command.
+  std::string Finish(const engine::Totals& elsewhere = {});
+  engine::Totals totals() const;
 
  private:
   double Elapsed() const;
@@ -65,6 +67,7 @@ class Session {
   store::Store store_;
   engine::Engine engine_;
   std::optional<ProgressDisplay> display_;
+  engine::Totals elsewhere_;
 };
 
 }  // namespace kiln::cli

@@ -16,6 +16,7 @@ namespace kiln::shim {
 namespace {
 
 constexpr std::string_view kShimFolder = "shims-1";
+constexpr const char* kParentVariable = "TORCHKILN_SHIM_PARENT";
 
 bool CanHoldScripts(const fs::path& folder) {
   std::error_code error;
@@ -26,8 +27,10 @@ bool CanHoldScripts(const fs::path& folder) {
          (volume.f_blocks == 0 || volume.f_bavail * volume.f_frsize > (4 << 20));
 }
 
-fs::path ChooseShimFolder(const fs::path& store_root) {
-  fs::path folder = store_root / kShimFolder;
+fs::path ChooseShimFolder(const fs::path& store_root, const Environment& env) {
+  fs::path folder = fs::path(Lookup(env, kParentVariable)) / kShimFolder;
+  if (folder.is_absolute() && IsPlainPath(folder) && CanHoldScripts(folder)) return folder;
+  folder = store_root / kShimFolder;
   if (IsPlainPath(folder) && CanHoldScripts(folder)) return folder;
   const fs::path own = PlainTemporaryFolder() / fmt::format("torchkiln-user-{}", geteuid());
   mkdir(own.c_str(), 0700);
@@ -53,9 +56,23 @@ void PrependTo(Environment& env, const std::string& name, const fs::path& folder
   env[name] = rest.empty() ? folder.string() : folder.string() + ":" + rest;
 }
 
-bool IsLauncher(const fs::path& program) {
-  const fs::path name = program.filename();
-  return name == "ccache" || name == "sccache" || name == "distcc" || name == "icecc";
+bool IsLauncher(const fs::path& program) { return IsLauncherName(program.filename().native()); }
+
+bool IsPlainCharacter(unsigned char c) {
+  return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
+}
+
+// What a path stands for that goes on from a folder of shims with `rest`: "bin-HASH/g++". Paths
+// that lead nowhere stay as they are.
+std::string BehindShim(const std::string& folder, const std::string& rest) {
+  const std::string part = rest.substr(0, rest.find('/'));
+  std::error_code error;
+  const fs::path toolkit = fs::read_symlink(folder + part + "/.toolkit", error);
+  if (!error) return toolkit.native() + rest.substr(part.size());
+  if (!part.starts_with("bin-") || !fs::is_regular_file(folder + rest, error)) return folder + rest;
+  const Strings lines = SplitLines(TryReadFile(folder + rest).value_or(""));
+  const Strings words = lines.size() == 3 ? ShellSplit(lines[2]) : Strings();  // exec COMPILER "$@"
+  return words.size() == 3 ? words[1] : folder + rest;
 }
 
 // Passes over the links by which other compiler caches stand in for a compiler.
@@ -92,7 +109,8 @@ bool BelongsInView(const std::string& name, bool shared_folder) {
 }  // namespace
 
 Layout::Layout(const fs::path& store_root, const Environment& env)
-    : folder_(ChooseShimFolder(store_root)), env_(env) {
+    : folder_(ChooseShimFolder(store_root, env)), env_(env) {
+  for (const char* name : {kParentVariable, kContextVariable, kJitVariable}) env_.erase(name);
   env_["PATH"] = PathWithoutShims(env.contains("PATH") ? Lookup(env, "PATH") : "/usr/bin:/bin");
   const Environment plain = env_;
   AddToolkit({"CUDA_HOME", "CUDA_PATH"}, "nvcc");
@@ -142,6 +160,7 @@ void Layout::AddNamedCompiler(const char* variable, const Environment& plain) {
     return;
   }
   env_[variable] = Join(words, " ");
+  if (env_[variable] != value) env_[kReplacedVariable] += " " + ShellJoin({env_[variable], value});
 }
 
 void Layout::AddToolkit(const Strings& variables, const std::string& driver) {
@@ -164,7 +183,6 @@ void Layout::AddToolkit(const Strings& variables, const std::string& driver) {
       fs::create_symlink(entry, view / "bin" / entry.filename(), error);
     }
   }
-  toolkits_[view] = root;
   for (const std::string& variable : variables) env_[variable] = view;
   PrependTo(env_, "PATH", view / "bin");
 }
@@ -174,12 +192,14 @@ void Layout::AddPythonHooks() {
   Hasher hasher;
   for (const auto& [path, text] : EmbeddedFiles()) {
     if (!path.starts_with("shim/data/")) continue;
-    modules[fs::path(path).filename()] = text;
+    modules[fs::path(path).lexically_relative("shim/data")] = text;
     hasher.Add(path).Add(text);
   }
-  const fs::path python = folder_ / HashedName("python", hasher);
-  for (const auto& [name, text] : modules) WriteIfDifferent(python / name, text, false);
-  PrependTo(env_, "PYTHONPATH", python);
+  python_folder_ = folder_ / HashedName("python", hasher);
+  for (const auto& [name, text] : modules) {
+    WriteIfDifferent(python_folder_ / name, text, text.starts_with("#!"));
+  }
+  PrependTo(env_, "PYTHONPATH", python_folder_);
 }
 
 std::optional<fs::path> Layout::CompilerFor(const std::string& path) const {
@@ -189,22 +209,38 @@ std::optional<fs::path> Layout::CompilerFor(const std::string& path) const {
   return std::nullopt;
 }
 
-std::string Layout::Unshim(std::string text) const {
-  if (!Contains(text, folder_.native())) return text;
-  // Backwards, so that gcc-12 is replaced before gcc.
-  for (auto at = compilers_.rbegin(); at != compilers_.rend(); ++at) {
-    text = ReplaceAll(text, at->first, at->second.native());
+std::string Layout::Unshim(std::string text) {
+  const std::string mark = fmt::format("/{}/", kShimFolder);
+  for (std::size_t at = 0; (at = text.find(mark, at)) != std::string::npos;) {
+    std::size_t begin = at;
+    while (begin > 0 && IsPlainCharacter(text[begin - 1])) --begin;
+    begin = text.find('/', begin);  // Past an option such as -I.
+    const std::size_t rest = at + mark.size();
+    std::size_t end = rest;
+    while (end < text.size() && (IsPlainCharacter(text[end]) || text[end] == '+')) ++end;
+    const std::string real =
+        BehindShim(text.substr(begin, rest - begin), text.substr(rest, end - rest));
+    text.replace(begin, end - begin, real);
+    at = begin + real.size();
   }
-  for (const auto& [view, root] : toolkits_) text = ReplaceAll(text, view, root.native());
   return text;
 }
 
-Environment Layout::Unshim(Environment env) const {
-  env.erase(kProgramVariable);
-  env.erase(kSocketVariable);
+Environment Layout::Unshim(Environment env) {
+  for (const char* name :
+       {kProgramVariable, kSocketVariable, kContextVariable, kJitVariable, kReplacedVariable}) {
+    env.erase(name);
+  }
   for (auto& [name, value] : env) {
     value = name == "PATH" || name == "PYTHONPATH" ? PathWithoutShims(value) : Unshim(value);
   }
+  return env;
+}
+
+Environment WithLastingShims(Environment env) {
+  fs::path data = Lookup(env, "XDG_DATA_HOME");
+  if (!data.is_absolute()) data = fs::path(Lookup(env, "HOME")) / ".local/share";
+  env[kParentVariable] = data / "torchkiln";
   return env;
 }
 
@@ -219,6 +255,26 @@ bool IsHostCompilerName(std::string_view name) {
          name == "clang++";
 }
 
+bool IsCompilerName(std::string_view name) {
+  return name == "nvcc" || name == "hipcc" || IsHostCompilerName(name);
+}
+
+bool IsLauncherName(std::string_view name) {
+  return name == "ccache" || name == "sccache" || name == "distcc" || name == "icecc" ||
+         name == "torchkiln";
+}
+
+std::optional<fs::path> FindCompiler(const std::string& name, const Environment& env) {
+  const std::optional<fs::path> first = FindProgram(name, env);
+  if (!first) return std::nullopt;
+  if (IsRealCompiler(*first)) return Layout::Unshim(first->native());
+  for (const std::string& folder : SplitAny(Lookup(env, "PATH"), ":")) {
+    const fs::path path = Absolute(first->filename(), Absolute(folder));
+    if (IsRealCompiler(path)) return Layout::Unshim(path.native());
+  }
+  return std::nullopt;
+}
+
 std::string PathWithoutShims(const std::string& search_path) {
   Strings folders = Split(search_path, ':');
   const std::string part = fmt::format("/{}/", kShimFolder);
@@ -227,9 +283,7 @@ std::string PathWithoutShims(const std::string& search_path) {
 }
 
 bool IsPlainPath(const fs::path& path) {
-  return std::ranges::all_of(path.native(), [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '-' || c == '_';
-  });
+  return std::ranges::all_of(path.native(), IsPlainCharacter);
 }
 
 fs::path PlainTemporaryFolder() {

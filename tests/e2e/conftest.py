@@ -17,6 +17,7 @@ PROGRAM = Path(os.environ.get("TORCHKILN_PROGRAM", ROOT / "build" / "torchkiln")
 SETTINGS = (
     "TORCH_CUDA_ARCH_LIST",
     "MAX_JOBS",
+    "MAKEFLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_PREPEND_FLAGS",
     "CXX",
@@ -32,6 +33,7 @@ class Kiln:
         self.store = store
         self.env = {name: value for name, value in os.environ.items() if name not in SETTINGS}
         self.env["TORCHKILN_CACHE"] = str(store)
+        self.env["XDG_DATA_HOME"] = f"{store}-data"
         self.env["VIRTUAL_ENV"] = sys.prefix
         self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 

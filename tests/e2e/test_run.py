@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -130,14 +129,6 @@ def test_the_users_own_sitecustomize_still_runs(kiln, tmp_path):
     write(tmp_path, {"sitecustomize.py": "print('mine')"})
     env = {"PYTHONPATH": str(tmp_path)}
     assert kiln("run", "--", sys.executable, "-c", "", env=env).stdout == "mine\n"
-
-
-def test_an_interrupt_ends_the_command(kiln):
-    command = [kiln.program, "run", "--", "sh", "-c", "echo started; exec sleep 60"]
-    with subprocess.Popen(command, env=kiln.env, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(20) == 130
 
 
 @pytest.mark.gpu

@@ -2,16 +2,19 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/foreground.h"
 #include "base/log.h"
-#include "base/process.h"
 #include "project/python/conventions.h"
+#include "shim/context.h"
+#include "shim/layout.h"
 #include "shim/server.h"
+#include "shim/step_log.h"
 
 namespace kiln::project::python {
 namespace {
-
-namespace shim = shim;
 
 // Unlike a build, a command keeps its own choices wherever they work.
 void UseToolchain(const toolchain::Toolchain& tools, const toolchain::Selection& selection,
@@ -27,6 +30,11 @@ void UseToolchain(const toolchain::Toolchain& tools, const toolchain::Selection&
   if (FindProgram("g++", before) == tools.host.cxx || before.contains("CXX")) {
     restore("CC");
     restore("CXX");
+  }
+  // Torch finds the same GPUs, and then writes the flags that a plain process would.
+  if (tools.cuda && !tools.archs_requested && tools.archs_origin != "Torch" &&
+      std::ranges::none_of(tools.cuda_archs, &toolchain::CudaArch::ptx)) {
+    restore("TORCH_CUDA_ARCH_LIST");
   }
   if (!selection.python.empty()) {
     env["PATH"] = tools.python.executable.parent_path().string() + ":" + Lookup(env, "PATH");
@@ -59,7 +67,7 @@ void UseCudaAlone(const Context& context, shim::ServerOptions& options) {
 
 shim::ServerOptions OptionsForCommand(const Context& context) {
   const toolchain::Selection& selection = context.options.toolchain;
-  shim::ServerOptions options{.env = context.env};
+  shim::ServerOptions options{.env = shim::WithLastingShims(context.env)};
   try {
     const toolchain::Toolchain tools = toolchain::Discover(context.store, selection, context.env);
     UseToolchain(tools, selection, options);
@@ -74,16 +82,26 @@ shim::ServerOptions OptionsForCommand(const Context& context) {
 
 }  // namespace
 
-int RunWithShims(const Context& context, const Strings& argv) {
-  shim::Server server(context.engine, context.compiler, OptionsForCommand(context));
-  if (!FindProgram(argv.at(0), server.env())) {
+CommandResult RunWithShims(const Context& context, const Strings& argv, Strings flags) {
+  const shim::ServerOptions options = OptionsForCommand(context);
+  shim::Server server(context.engine, context.compiler, options);
+  Environment env = server.env();
+  if (!FindProgram(argv.at(0), env)) {
     throw InputError(fmt::format("'{}' is not a program that can be run", argv[0]),
                      "give its path, or put its folder on PATH");
   }
-  const ProcessResult result = RunProcess(server.Prepare({.argv = argv, .foreground = true}));
+  if (!options.archs.empty()) {
+    flags.push_back("--arch=" + Join(toolchain::ArchTexts(options.archs), ";"));
+  }
+  env[shim::kFlagsVariable] = ShellJoin(flags);
+  env[shim::kContextVariable] = shim::OwnContext();
+  env[shim::kJitVariable] = Split(Lookup(env, "PYTHONPATH"), ':')[0] + "/bin";
+  // A build system holds a pipe for each of its jobs, whose number we have raised.
+  const ProcessResult result =
+      RunInForeground({.argv = argv, .env = env}, 8 * context.engine.jobs());
   const shim::Report report = server.Finish();
   if (!result.ok() && !report.advice.empty()) log::Note(report.advice);
-  return result.status;
+  return {result, shim::ReadStepLog(env)};
 }
 
 }  // namespace kiln::project::python

@@ -1,4 +1,4 @@
-"""Adjusts torch.utils.cpp_extension: its job count, and its wait for a killed build's lock."""
+"""Adjusts torch.utils.cpp_extension: its job count, its ninja, and its wait for a stale lock."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import signal
 import sys
 import time
 from typing import Any
+
+import _torchkiln_hooks
 
 
 def remove_if_stale(path: str) -> bool:
@@ -66,6 +68,31 @@ def open_job_count(cpp_extension: Any) -> None:
         cpp_extension._get_num_workers = lambda *_, **__: int(jobs)
 
 
+def put_ninja_shim_first() -> None:
+    folder = os.environ.get("TORCHKILN_SHIM_JIT")
+    path = os.environ.get("PATH", os.defpath).split(":")
+    if folder and path[0] != folder:
+        os.environ["PATH"] = ":".join([folder, *(other for other in path if other != folder)])
+
+
+def build_through_ninja_shim(cpp_extension: Any) -> None:
+    """At each build, since programs put their own ninja on PATH just before they need it."""
+    run_ninja_build = cpp_extension._run_ninja_build
+
+    def run_through_shim(*args: Any, **options: Any) -> Any:
+        put_ninja_shim_first()
+        return run_ninja_build(*args, **options)
+
+    cpp_extension._run_ninja_build = run_through_shim
+
+
 def adjust(cpp_extension: Any) -> None:
+    build_through_ninja_shim(cpp_extension)
     take_over_stale_locks(cpp_extension)
     open_job_count(cpp_extension)
+
+
+def enable() -> None:
+    """For a process that was not started under torchkiln."""
+    put_ninja_shim_first()
+    _torchkiln_hooks.adjust_on_import({"torch.utils.cpp_extension": __name__})

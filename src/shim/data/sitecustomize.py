@@ -8,40 +8,10 @@ from __future__ import annotations
 
 import os
 import sys
-from importlib import import_module
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
-from types import ModuleType
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-# A module, and ours whose adjust() is given it.
-ADJUSTERS = {
-    "distutils.command.build_ext": "_torchkiln_ahead",
-    "setuptools._distutils.command.build_ext": "_torchkiln_ahead",
-    "torch.utils.cpp_extension": "_torchkiln_torch",
-}
-
-
-class AdjustingFinder:
-    """Finds modules as Python would, and adjusts them once they have run."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name in ADJUSTERS else None
-        if spec is None:
-            return None
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_and_adjust(module: ModuleType) -> None:
-            execute(module)
-            if module.__name__ == name:
-                import_module(ADJUSTERS[name]).adjust(module)
-
-        loader.exec_module = execute_and_adjust
-        return spec
+import _torchkiln_hooks
 
 
 def run_hidden_sitecustomize() -> None:
@@ -53,5 +23,11 @@ def run_hidden_sitecustomize() -> None:
         spec.loader.exec_module(module)
 
 
-sys.meta_path.insert(0, AdjustingFinder())
+_torchkiln_hooks.adjust_on_import(
+    {
+        "distutils.command.build_ext": "_torchkiln_ahead",
+        "setuptools._distutils.command.build_ext": "_torchkiln_ahead",
+        "torch.utils.cpp_extension": "_torchkiln_torch",
+    }
+)
 run_hidden_sitecustomize()
