@@ -80,6 +80,7 @@ void RefuseForeignOptions(const project::BuildOptions& options, project::SourceK
   if (kind != project::SourceKind::kPython) {
     refuse(!options.python.patches.empty(), "--patch", "Python packages");
     refuse(!options.python.config_settings.empty(), "--config-setting", "Python packages");
+    refuse(!options.python.exclude.empty(), "--exclude", "Python packages");
     refuse(options.python.install, "--install", "Python packages");
   }
   if (kind == project::SourceKind::kHub) {
@@ -199,6 +200,7 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--patch", "FILE", "Apply this patch to a copy of the source", &options.python.patches},
       {"--config-setting", "NAME=VALUE", "Pass this to its build backend",
        &options.python.config_settings},
+      {"--exclude", "PATTERN", "Leave this out of the copy of a folder", &options.python.exclude},
       {"--install", "", "Install the wheel into the environment", &options.python.install},
       {"--allow-network", "", "Let the project's build scripts use the network",
        &options.allow_network},
@@ -235,6 +237,8 @@ project::SourceKind ProjectFlags::Resolve() {
   options.compile = common.compile();
   ResolveMatrix(settings, lock, options);
   ResolveHub(settings, options.hub);
+  for (const std::string& pattern : settings.List("exclude"))
+    options.python.exclude.push_back(pattern);
   if (options.python.install && !(options.matrix.torch + options.matrix.python).empty()) {
     throw InputError("--install cannot be used with --torch or --python-version",
                      "those environments are pinned; install the wheel into one of your own");

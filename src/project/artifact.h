@@ -35,6 +35,8 @@ struct Evidence {
   std::string gap;   // Why this is not all, so that the product is never reused; or "".
 };
 
+inline constexpr const char* kSourceChanged = "its source changed while it was being copied";
+
 struct Product {
   std::optional<package::Wheel> wheel;  // As its scripts left it.
   Strings wheel_archs;                  // Those that any kernel in it was compiled for.

@@ -20,6 +20,7 @@ struct HubOptions {
 struct PythonOptions {
   Strings patches;          // --patch FILE
   Strings config_settings;  // --config-setting NAME=VALUE
+  Strings exclude;          // --exclude PATTERN
   bool install = false;     // --install
 };
 

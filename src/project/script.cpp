@@ -1,9 +1,12 @@
 #include "project/script.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "source/checkout.h"
 #include "toolchain/advice.h"
 
 namespace kiln::project {
@@ -68,23 +71,38 @@ shim::ServerOptions ScriptRunner::ShimOptions() const {
   shim::ServerOptions options{.env = setup_.env,
                               .roots = {{"work", setup_.work}},
                               .confinement = setup_.confinement,
-                              .archs_origin = tools_.archs_origin,
-                              .show_failures = !log::IsVerbose()};
+                              .archs_origin = tools_.archs_origin};
+  if (!log::IsVerbose()) options.show_failure = [this](std::string_view text) { Show(text); };
   if (!setup_.source.empty()) options.roots.push_back({"source", setup_.source});
+  // The key does not cover what a compiler reads there.
+  for (const source::SourceTree::Link& link : setup_.linked_data) {
+    options.roots.push_back(
+        {fmt::format("data-{}", options.roots.size()), setup_.source / link.name});
+    if (options.confinement) options.confinement->readable.push_back(link.target);
+  }
   if (tools_.archs_requested && !setup_.keep_archs) options.archs = tools_.cuda_archs;
   for (const auto& [variable, name] : {std::pair{"HOME", "home"}, {"TMPDIR", "tmp"}}) {
     MakeDirectories(setup_.work / name);
     options.env[variable] = setup_.work / name;
   }
   if (options.confinement) {
+    for (const fs::path& folder : setup_.fixed) options.confinement->readable.push_back(folder);
     options.confinement->writable.push_back(setup_.work);
     options.confinement->temporary = options.env.at("TMPDIR");
   }
   return options;
 }
 
+void ScriptRunner::Show(std::string_view output) const {
+  if (setup_.source.empty()) return log::Raw(output);
+  log::Raw(ReplaceAll(output, (setup_.source / "").native(), (setup_.original / "").native()));
+}
+
 ProcessResult ScriptRunner::Run(Command command) {
   command.merge_output = true;
+  if (!command.on_output && log::IsVerbose()) {
+    command.on_output = [this](std::string_view output) { Show(output); };
+  }
   return RunProcess(server_.Prepare(std::move(command)));
 }
 
@@ -95,7 +113,28 @@ Product ScriptRunner::Succeed() {
       .facts = {.archs = ArchsOfEveryKernel(tools_, report), .build_folders = {setup_.work}},
       .evidence = {.receipts = report.receipts.value_or(Strings())}};
   if (!report.receipts) product.evidence.gap = "what one of its compiler calls read is not known";
+  if (!setup_.linked_data.empty()) product.evidence.gap = "it may have read data that git ignores";
+  if (report.failure_shown) {
+    product.facts.warnings.emplace_back("a compile failed, and the build went on without it");
+    log::Warn(product.facts.warnings.back());
+  }
   return product;
+}
+
+std::string ScriptRunner::AdviceOn(const std::string& output, bool from_compiler) const {
+  for (const source::SourceTree::Link& link : setup_.linked_data) {
+    if (!Contains(output, "Read-only file system") || !Contains(output, link.name.native()))
+      continue;
+    return fmt::format("git ignores {0}, which the build may only read; pass --exclude {0}",
+                       link.name.filename().string());
+  }
+  toolchain::AdviceFacts facts;
+  if (!from_compiler) facts["build-script"];
+  if (setup_.confinement) facts["sandbox"];
+  if (setup_.confinement && !context_.options.allow_network) facts["no-network"];
+  const Strings empty = setup_.source.empty() ? Strings() : source::EmptySubmodules(setup_.source);
+  if (!empty.empty()) facts["empty-submodules"] = Join(empty, ", ");
+  return toolchain::AdviceFor(output, facts);
 }
 
 void ScriptRunner::Fail(const std::string& message, const std::string& log, std::string hint) {
@@ -107,14 +146,10 @@ void ScriptRunner::Fail(const std::string& message, const std::string& log, std:
     Strings lines = WithoutFrames(SplitLines(log), setup_.source);
     const std::size_t shown = compiler_failed ? 1 : kShownLogLines;
     if (lines.size() > shown) lines.erase(lines.begin(), lines.end() - shown);
-    if (compiler_failed && !report.failure_shown) log::Raw(report.failure);
-    if (!lines.empty()) log::Raw(Join(lines, "\n") + "\n");
+    if (compiler_failed && !report.failure_shown) Show(report.failure);
+    if (!lines.empty()) Show(Join(lines, "\n") + "\n");
   }
-  toolchain::AdviceFacts facts;
-  if (!compiler_failed) facts["build-script"];
-  if (setup_.confinement) facts["sandbox"];
-  if (setup_.confinement && !context_.options.allow_network) facts["no-network"];
-  if (hint.empty()) hint = toolchain::AdviceFor(compiler_failed ? report.failure : log, facts);
+  if (hint.empty()) hint = AdviceOn(compiler_failed ? report.failure : log, compiler_failed);
   if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
   throw Error(message, hint);
 }

@@ -8,6 +8,7 @@
 #include "project/artifact.h"
 #include "project/context.h"
 #include "shim/server.h"
+#include "source/tree.h"
 
 namespace kiln::project {
 
@@ -16,6 +17,10 @@ struct ScriptSetup {
   std::optional<engine::Confinement> confinement;  // From ScriptConfinement, with any additions.
   fs::path work;                                   // The scripts' to write in.
   fs::path source;                                 // The copy of the source in it, if there is one.
+  fs::path original;  // What messages call `source`. Empty: they give paths from its top.
+  // Folders to show whose content follows from the key, so that reading them is no evidence.
+  std::vector<fs::path> fixed;
+  std::vector<source::SourceTree::Link> linked_data;  // In `source`.
   bool keep_archs = false;  // Whether nvcc calls keep their targets in spite of --arch.
 };
 
@@ -26,7 +31,8 @@ class ScriptRunner {
   ScriptRunner(const Context& context, const toolchain::Toolchain& tools, ScriptSetup setup);
 
   const Environment& env() const { return server_.env(); }
-  // The command gets env() unless it has an environment of its own. Both streams are in `out`.
+  // The command gets env() unless it has an environment of its own. Both streams are in `out`, and
+  // are shown under -v unless it has an `on_output`.
   ProcessResult Run(Command command);
 
   // One of these two follows the last Run. This one gives a product with all that the compiler
@@ -38,6 +44,8 @@ class ScriptRunner {
 
  private:
   shim::ServerOptions ShimOptions() const;
+  void Show(std::string_view output) const;  // With the user's files in place of their copies.
+  std::string AdviceOn(const std::string& output, bool from_compiler) const;
 
   const Context& context_;
   const toolchain::Toolchain& tools_;

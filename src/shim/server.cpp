@@ -156,8 +156,8 @@ struct Server::State {
     report.advice = toolchain::AdviceFor(report.failure);
     std::error_code error;
     failed_under_ninja = fs::exists(request.cwd / "build.ninja", error);
-    report.failure_shown = options.show_failures && failed_under_ninja;
-    if (report.failure_shown) log::Raw(report.failure);
+    report.failure_shown = options.show_failure && failed_under_ninja;
+    if (report.failure_shown) options.show_failure(report.failure);
   }
 
   // A script that asks for another compile after a failed one was only trying something out.

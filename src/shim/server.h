@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -29,9 +30,9 @@ struct ServerOptions {
   // If not empty, these replace the targets that an nvcc call names: see retarget.h.
   toolchain::CudaArchs archs;
   std::string archs_origin;  // "--arch"
-  // For a caller that holds the build's output back: print at once the errors of calls that ninja
-  // made, since it ends only when all the others that it has started are done.
-  bool show_failures = false;
+  // For a caller that holds the build's output back: is given at once the errors of calls that
+  // ninja made, since that ends only when all the others that it has started are done.
+  std::function<void(std::string_view)> show_failure;
 };
 
 struct Report {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/process.h"
 #include "package/archive.h"
@@ -91,6 +93,23 @@ void CheckOut(const GitSource& source, const std::string& commit, const fs::path
     const fs::path config = destination / ".git" / name;
     WriteFile(config, ReplaceAll(ReadFile(config), host, WithoutCredentials(host)));
   }
+}
+
+Strings RefsOfRemote(const GitSource& source, const Environment& env) {
+  Strings refs = SplitLines(
+      Git(source, {"ls-remote", "--refs", "--heads", "--tags", "--", source.url}, "", env));
+  std::ranges::sort(refs);
+  return refs;
+}
+
+Strings RefsOfClone(const GitSource& source, const fs::path& clone, const Environment& env) {
+  const std::string listed = Git(
+      source, {"for-each-ref", "--format=%(objectname)\t%(refname)", "refs/tags", "refs/remotes"},
+      clone, env);
+  Strings refs = SplitLines(ReplaceAll(listed, "\trefs/remotes/origin/", "\trefs/heads/"));
+  std::erase_if(refs, [](const std::string& ref) { return ref.ends_with("\trefs/heads/HEAD"); });
+  std::ranges::sort(refs);
+  return refs;
 }
 
 std::string WithoutCredentials(const std::string& url) {

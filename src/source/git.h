@@ -5,6 +5,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/text.h"
 
 namespace kiln::source {
 
@@ -22,6 +23,11 @@ std::string ResolveCommit(const GitSource& source, const Environment& env);
 // Clones that commit with its submodules. The clone keeps no password. Throws InputError.
 void CheckOut(const GitSource& source, const std::string& commit, const fs::path& destination,
               const Environment& env, bool submodules = true);
+
+// The branches and tags, as sorted lines of commit and name: the server's now, and those that a
+// clone was given.
+Strings RefsOfRemote(const GitSource& source, const Environment& env);
+Strings RefsOfClone(const GitSource& source, const fs::path& clone, const Environment& env);
 
 // `url` without a user name and password, fit to show.
 std::string WithoutCredentials(const std::string& url);

@@ -7,9 +7,9 @@
 
 namespace kiln::source {
 
-void ApplyPatch(const fs::path& patch, const fs::path& tree, const Environment& env) {
-  std::string text = ReadTextFile(patch);
-  const std::string bytes = ReadFile(patch);
+void Patch::Apply(const fs::path& tree, const Environment& env) const {
+  std::string text = ReplaceAll(bytes, "\r\n", "\n");
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   if (!text.ends_with('\n')) text += '\n';
   const auto run = [&](Strings argv, const std::string& input) {
     return RunProcess(
@@ -27,7 +27,7 @@ void ApplyPatch(const fs::path& patch, const fs::path& tree, const Environment& 
       if (first_complaint.empty()) first_complaint = Trim(trial.out);
     }
   }
-  throw InputError(fmt::format("{} does not apply:\n{}", patch.string(), first_complaint),
+  throw InputError(fmt::format("{} does not apply:\n{}", name, first_complaint),
                    "make it with `git diff` at the top of this version of the project");
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <memory>
 
 #include "base/error.h"
@@ -9,7 +10,7 @@
 #include "base/text.h"
 #include "package/archive.h"
 #include "source/git.h"
-#include "source/tree.h"
+#include "toolchain/probe.h"
 
 namespace kiln::source {
 namespace {
@@ -17,13 +18,40 @@ namespace {
 // A download's key -> the hex digest of its blob.
 constexpr store::Table kDownloads{"python-download-1"};
 
-Source OpenFolder(const fs::path& folder, const SourceOptions& options) {
-  const auto tree = std::make_shared<SourceTree>(folder, options.excluded);
-  const auto copy_to = [tree](const fs::path& destination) {
-    tree->CopyTo(destination);
-    return destination;
-  };
-  return {tree->ContentDigest(options.store), copy_to, tree->Borrowed()};
+Source SourceOfTree(std::shared_ptr<const SourceTree> tree, const fs::path& root,
+                    const fs::path& subdirectory) {
+  return {.digest = tree->ContentDigest(),
+          .copy_to =
+              [tree](const fs::path& to) {
+                return SourceCopy{to, tree->CopyTo(to)};
+              },
+          .subdirectory = subdirectory,
+          .original = root,
+          .git_objects = tree->GitObjects(),
+          .linked_data = tree->LinkedData()};
+}
+
+Source OpenFolder(const fs::path& given, const SourceOptions& options) {
+  const fs::path folder = fs::canonical(given);
+  const fs::path top = EnclosingCheckout(folder);
+  const std::set<fs::path> ignored = top.empty() ? std::set<fs::path>() : IgnoredPaths(top);
+  TreeFilter filter{options.excluded, options.exclude_patterns};
+  const fs::path project = folder.lexically_relative(top);
+  // Some keep their settings in a checkout of their whole home folder.
+  const bool is_home = IsWithin(toolchain::Resolved(Lookup(options.access.env, "HOME")), top);
+  const auto holds_project = [&](const fs::path& path) { return IsWithin(project, path); };
+  if (!top.empty() && top != folder && !is_home && std::ranges::none_of(ignored, holds_project)) {
+    const auto tree = std::make_shared<const SourceTree>(
+        options.store, top, TreeFilter{filter.excluded, filter.patterns, project, ignored});
+    if (!tree->too_large()) return SourceOfTree(tree, top, project);
+    log::Note(
+        fmt::format("the rest of the checkout {} is too large to copy, so the build sees "
+                    "nothing above {}; --exclude makes it smaller",
+                    top.string(), project.string()));
+  }
+  for (const fs::path& path : ignored) filter.ignored.insert(path.lexically_relative(project));
+  return SourceOfTree(std::make_shared<const SourceTree>(options.store, folder, filter), folder,
+                      "");
 }
 
 Source OpenArchive(const fs::path& archive, store::Store& store) {
@@ -33,7 +61,10 @@ Source OpenArchive(const fs::path& archive, store::Store& store) {
   }
   const std::optional<Digest> digest = store.FileDigest(archive);
   if (!digest) throw InputError("cannot read " + archive.string(), "check its permissions");
-  return {*digest, [archive](const fs::path& to) { return package::ExtractArchive(archive, to); }};
+  return {*digest, [archive](const fs::path& to) {
+            const fs::path top = package::ExtractArchive(archive, to);
+            return SourceCopy{top, HashFile(archive)};
+          }};
 }
 
 void RefuseIfOffline(const SourceSpec& spec, const SourceOptions& options) {
@@ -46,23 +77,27 @@ Source OpenGit(const SourceSpec& spec, const SourceOptions& options) {
   const GitSource git = GitSource::Parse(spec.location).value_or(GitSource());
   if (!git.url.starts_with("file://")) RefuseIfOffline(spec, options);
   const std::string commit = ResolveCommit(git, options.access.env);
-  const auto copy_to = [git, commit, env = options.access.env](const fs::path& destination) {
-    log::Info(fmt::format("Cloning {} at {:.12}", WithoutCredentials(git.url), commit));
-    CheckOut(git, commit, destination, env);
-    return destination;
+  // Versions are often made from tags, which can come and go while the commit stays.
+  const auto identity = [url = WithoutCredentials(git.url), commit](const Strings& refs) {
+    return Hasher().Add(url).Add(commit).Add(Join(refs, "\n")).Finish();
   };
-  return {Hasher().Add(WithoutCredentials(git.url)).Add(commit).Finish(), copy_to};
+  const auto copy_to = [git, commit, identity, env = options.access.env](const fs::path& to) {
+    log::Info(fmt::format("Cloning {} at {:.12}", WithoutCredentials(git.url), commit));
+    CheckOut(git, commit, to, env);
+    return SourceCopy{to, identity(RefsOfClone(git, to, env))};
+  };
+  return {identity(RefsOfRemote(git, options.access.env)), copy_to, spec.subdirectory};
 }
 
 // Whether asking again could only give the same file.
 bool IsPinned(const SourceSpec& spec) {
-  if (spec.kind == SourceSpec::kUrl) return Contains(spec.location, "#sha256=");
+  if (spec.kind == SourceSpec::kUrl) return !spec.hashes.empty();
   return Contains(spec.location, "==") && !Contains(spec.location, "*");
 }
 
 Digest DownloadKey(const SourceSpec& spec, const Environment& env) {
   Hasher hasher;
-  hasher.Add(spec.location);
+  hasher.Add(spec.location + (spec.hashes.empty() ? "" : "#" + Join(spec.hashes, "#")));
   for (const auto& [name, value] : env) {
     const bool names_index = Contains(name, "INDEX") || name.ends_with("FIND_LINKS");
     if (names_index && (name.starts_with("PIP_") || name.starts_with("UV_"))) {
@@ -100,61 +135,17 @@ Source OpenDownload(const SourceSpec& spec, const SourceOptions& options) {
     const auto [file, remote] = Download(spec, options.access, scratch->path());
     archive = file;
     bytes = ReadFile(archive);
+    spec.CheckHashes(*bytes);
     if (remote) store.PutRecord(kDownloads, key, store.PutPrivateBlob(*bytes).Hex());
   }
-  return {HashBytes(*bytes),
-          [scratch, archive](const fs::path& to) { return package::ExtractArchive(archive, to); }};
-}
-
-// Takes "#subdirectory=DIR" and "#egg=NAME" off the end of a URL.
-fs::path TakeSubdirectory(std::string& url) {
-  const std::size_t mark = url.find('#');
-  if (mark == std::string::npos) return {};
-  const Strings fields = Split(url.substr(mark + 1), '&');
-  url.erase(mark);
-  fs::path subdirectory;
-  for (const std::string& field : fields) {
-    if (field.starts_with("sha256=")) url += "#" + field;
-    if (field.starts_with("subdirectory=")) subdirectory = field.substr(field.find('=') + 1);
-  }
-  if (!IsWithin(Absolute(subdirectory, "/project"), "/project") || subdirectory.is_absolute()) {
-    throw InputError(fmt::format("the subdirectory '{}' leads outside", subdirectory.string()));
-  }
-  return subdirectory;
+  const Digest digest = HashBytes(*bytes);
+  const auto copy_to = [scratch, archive, digest](const fs::path& to) {
+    return SourceCopy{package::ExtractArchive(archive, to), digest};
+  };
+  return {digest, copy_to, spec.subdirectory};
 }
 
 }  // namespace
-
-SourceSpec SourceSpec::Parse(const std::string& typed) {
-  std::error_code error;
-  if (fs::is_directory(typed, error)) return {kFolder, Absolute(typed)};
-  if (fs::exists(typed, error)) {
-    const fs::path path = Absolute(typed);
-    const bool describes_folder =
-        path.filename() == "setup.py" || path.filename() == "pyproject.toml";
-    return describes_folder ? SourceSpec{kFolder, path.parent_path()} : SourceSpec{kArchive, path};
-  }
-  std::string url = typed;
-  // "name @ URL"
-  const std::size_t at = url.find('@');
-  if (at < url.find_first_of(":/") && Contains(url, "://")) url = Trim(url.substr(at + 1));
-  if (!Contains(url, "://") && !url.starts_with("git@")) return {kRequirement, typed};
-  const fs::path subdirectory = TakeSubdirectory(url);
-  return {GitSource::Parse(Split(url, '#')[0]) ? kGit : kUrl, url, subdirectory};
-}
-
-std::string_view SourceSpec::KindName() const {
-  switch (kind) {
-    case kFolder: return "folder";
-    case kArchive: return "sdist";
-    case kGit: return "git";
-    case kUrl: return "url";
-    case kRequirement: break;
-  }
-  return "requirement";
-}
-
-std::string SourceSpec::Shown() const { return WithoutCredentials(location); }
 
 Source OpenSource(const SourceSpec& spec, const SourceOptions& options) {
   switch (spec.kind) {

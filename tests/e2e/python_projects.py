@@ -87,3 +87,48 @@ def environment_like_ours(folder):
     ours = next(path for path in sys.path if path.endswith("site-packages"))
     (next(folder.glob("lib/*/site-packages")) / "ours.pth").write_text(ours + "\n")
     return folder / "bin" / "python"
+
+
+BACKEND = """
+import json, os, subprocess, zipfile
+
+def build_wheel(folder, settings=None, metadata=None):
+    name, version, requires = PROJECT
+    info = f"{name}-{version}.dist-info"
+    file = f"{name}-{version}-py3-none-any.whl"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    fields += [f"Requires-Dist: {requirement}" for requirement in requires]
+    value = json.dumps(EXPRESSION)
+    with zipfile.ZipFile(os.path.join(folder, file), "w") as wheel:
+        if os.path.exists("native.cpp"):
+            compiler = os.environ["CXX"]
+            subprocess.run([compiler, "-fPIC", "-c", os.path.abspath("native.cpp")], check=True)
+            subprocess.run([compiler, "-shared", "native.o", "-o", "native.so", *LINK], check=True)
+            wheel.write("native.so", f"{name}_native/ext.so")
+        wheel.writestr(f"{name}.py", "VALUE = " + value)
+        wheel.writestr(f"{info}/METADATA", "\\n".join(fields) + "\\n")
+        tags = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n"
+        wheel.writestr(f"{info}/WHEEL", tags)
+        wheel.writestr(f"{info}/RECORD", "")
+    return file
+"""
+
+
+def quick_project(folder, value="1", name="demo", version="1.0", requires=(), files=None, **more):
+    """A project with a backend of its own, which starts far sooner than setuptools. Its module
+    holds `value`, an expression that the build works out. A native.cpp becomes a library."""
+    backend = BACKEND.replace("PROJECT", repr((name, version, list(requires))))
+    backend = backend.replace("LINK", more.get("link", "[]")).replace("EXPRESSION", value)
+    settings = f"""
+        [build-system]
+        requires = {list(more.get("build_requires", []))}
+        build-backend = "backend"
+        backend-path = ["."]
+    """
+    return write(folder, {"backend.py": backend, "pyproject.toml": settings, **(files or {})})
+
+
+def git(folder, *args):
+    settings = ["user.name=test", "user.email=test@localhost", "protocol.file.allow=always"]
+    options = [word for setting in settings for word in ("-c", setting)]
+    subprocess.run(["git", *options, *args], cwd=folder, check=True, capture_output=True)

@@ -21,6 +21,7 @@ from python_projects import (
     c_project,
     cuda_project,
     environment_like_ours,
+    git,
     pure_wheel,
     write,
 )
@@ -118,11 +119,6 @@ def test_a_requirement_comes_from_the_index(kiln, answer, tmp_path):
 
 
 def test_a_git_url_brings_its_revision_and_submodules(answer, tmp_path):
-    def git(folder, *args):
-        settings = ["user.name=test", "user.email=test@localhost", "protocol.file.allow=always"]
-        options = [word for setting in settings for word in ("-c", setting)]
-        subprocess.run(["git", *options, *args], cwd=folder, check=True, capture_output=True)
-
     library = write(tmp_path / "library", {"value.h": "#define ANSWER 7\n"})
     describe = "import subprocess; subprocess.run(['git', 'describe', '--tags'], check=True)"
     project = c_project(tmp_path / "demo", describe, files={"answer.h": '#include "lib/value.h"\n'})

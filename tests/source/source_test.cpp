@@ -45,15 +45,15 @@ TEST(Source, ACopyHasTheSourcesAndNoWayBackToThem) {
   fs::create_symlink("..", root / "above");
   fs::create_symlink("loop", root / "loop");
   store::Store store(temp / "store");
-  const SourceTree tree(root, {root / "out"});
+  const SourceTree tree(store, root, {.excluded = {root / "out"}});
   tree.CopyTo(temp / "copy");
 
   EXPECT_THAT(ListFiles(temp / "copy"),
               testing::ElementsAre("a.c", "build/helper.py", "inside", "outside/b.h"));
-  EXPECT_EQ(SourceTree(temp / "copy").ContentDigest(store), tree.ContentDigest(store));
+  EXPECT_EQ(SourceTree(store, temp / "copy").ContentDigest(), tree.ContentDigest());
   WriteFile(temp / "copy/inside", "changed");
   EXPECT_EQ(ReadFile(root / "a.c"), "a.c");
-  EXPECT_NE(SourceTree(temp / "copy").ContentDigest(store), tree.ContentDigest(store));
+  EXPECT_NE(SourceTree(store, temp / "copy").ContentDigest(), tree.ContentDigest());
 }
 
 }  // namespace

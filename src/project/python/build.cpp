@@ -20,15 +20,16 @@ namespace {
 struct PackageBuild {
   const Context& context;
   Artifact artifact;
-  source::SourceSpec spec;
   source::Source source;
+  std::vector<source::Patch> patches;
 };
 
 void AddKeyParts(const PackageBuild& build, Hasher& key) {
-  const PythonOptions& options = build.context.options.python;
-  key.Add(build.source.digest).Add(build.spec.subdirectory.native());
-  for (const std::string& patch : options.patches) key.Add("patch").Add(ReadFile(patch));
-  for (const std::string& setting : options.config_settings) key.Add("setting").Add(setting);
+  key.Add(build.source.digest).Add(build.source.subdirectory.native());
+  for (const source::Patch& patch : build.patches) key.Add("patch").Add(patch.bytes);
+  for (const std::string& setting : build.context.options.python.config_settings) {
+    key.Add("setting").Add(setting);
+  }
 }
 
 TempDir MakeWorkFolder(const fs::path& scratch) {
@@ -38,19 +39,31 @@ TempDir MakeWorkFolder(const fs::path& scratch) {
 // `own` is ours, which the scripts may read.
 ScriptSetup SetUpScripts(const PackageBuild& build, const fs::path& top, const fs::path& work,
                          const fs::path& own) {
-  ScriptSetup setup{build.artifact.env, build.artifact.confinement, work, top};
-  const std::string script = TryReadFile(top / build.spec.subdirectory / "setup.py").value_or("");
+  ScriptSetup setup{.env = build.artifact.env,
+                    .confinement = build.artifact.confinement,
+                    .work = work,
+                    .source = top,
+                    .original = build.source.original,
+                    .fixed = build.source.git_objects,
+                    .linked_data = build.source.linked_data};
+  setup.fixed.push_back(own);
+  const std::string script = TryReadFile(top / build.source.subdirectory / "setup.py").value_or("");
   for (const std::string& name : ForceBuildVariables(script)) {
     if (setup.env.emplace(name, "TRUE").second) {
       log::Note(fmt::format("setting {}=TRUE, so that the project builds from source", name));
     }
   }
-  if (setup.confinement) {
-    std::vector<fs::path>& readable = setup.confinement->readable;
-    readable.push_back(own);
-    readable.insert(readable.end(), build.source.borrowed.begin(), build.source.borrowed.end());
-  }
   return setup;
+}
+
+// setuptools goes on without an Extension that is `optional`.
+void WarnOfSkippedExtensions(const std::string& log, Product& product) {
+  for (const std::string& line : SplitLines(log)) {
+    const std::size_t at = line.find("building extension \"");
+    if (at == std::string::npos || !Contains(line, "\" failed")) continue;
+    product.facts.warnings.push_back("the wheel lacks an extension: " + line.substr(at));
+    log::Warn(product.facts.warnings.back(), "-v shows why");
+  }
 }
 
 Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
@@ -58,11 +71,9 @@ Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
   const Artifact& artifact = build.artifact;
   const TempDir work = MakeWorkFolder(scratch);
   const TempDir own = MakeWorkFolder(scratch);
-  const fs::path top = build.source.copy_to(work / "source");
-  for (const std::string& patch : context.options.python.patches) {
-    source::ApplyPatch(patch, top, context.env);
-  }
-  const fs::path project = Absolute(build.spec.subdirectory, top);
+  const auto [top, copied] = build.source.copy_to(work / "source");
+  for (const source::Patch& patch : build.patches) patch.Apply(top, context.env);
+  const fs::path project = Absolute(build.source.subdirectory, top);
   const BuildSystem system = BuildSystem::Read(project, artifact.name);
   if (IsWithin(fs::canonical(project), fs::canonical(work.path()))) MendProjectFile(project);
   const DeclaredExtensions declared(project, top);
@@ -79,7 +90,9 @@ Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
     scripts.Fail(fmt::format("the build of {} failed", artifact.name), result.log);
   }
   Product product = scripts.Succeed();
+  if (copied != build.source.digest) product.evidence.gap = kSourceChanged;
   product.wheel = package::Wheel::Open(result.wheel);
+  WarnOfSkippedExtensions(result.log, product);
   declared.Judge(artifact, !context.options.toolchain.backend.empty(), product);
   return product;
 }
@@ -96,10 +109,14 @@ BuildPlan PlanPackage(const Context& context) {
   wheel.confinement = ScriptConfinement(context, wheel.tools, wheel.env);
   const source::SourceOptions from{context.store,
                                    {wheel.tools.python.executable, context.env, options.offline},
-                                   {options.output, context.store.root()}};
+                                   {options.output, context.store.root()},
+                                   options.python.exclude};
+  std::vector<source::Patch> patches;
+  for (const std::string& file : options.python.patches)
+    patches.push_back(source::Patch::Read(file));
 
   const auto build = std::make_shared<const PackageBuild>(
-      PackageBuild{context, wheel, spec, source::OpenSource(spec, from)});
+      PackageBuild{context, wheel, source::OpenSource(spec, from), patches});
   wheel.key_parts = [build](Hasher& key) { AddKeyParts(*build, key); };
   wheel.produce = [build](const fs::path& scratch) { return ProduceWheel(*build, scratch); };
   return {wheel};

@@ -6,7 +6,7 @@
 #include "project/python/pep517.h"
 #include "project/python/python.h"
 #include "project/script_sandbox.h"
-#include "source/source.h"
+#include "source/spec.h"
 
 namespace kiln::project::python {
 namespace {

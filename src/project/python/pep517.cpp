@@ -34,7 +34,6 @@ BackendReply CallBackend(const toolchain::Python& python, ScriptRunner& scripts,
   command.argv.push_back(reply_file);
   command.cwd = job.project;
   command.env = env;
-  if (log::IsVerbose()) command.on_output = log::Raw;
   ProcessResult result = scripts.Run(std::move(command));
   BackendReply reply{.log = std::move(result.out)};
   if (result.signal != 0) reply.log += fmt::format("\nended by signal {}\n", result.signal);
@@ -61,6 +60,7 @@ bool AddLayer(const Context& context, const toolchain::Python& python, const Str
               "if the build needs them, install them in the environment");
     return false;
   }
+  env["TORCHKILN_LAYERS"] += layer.string() + ":";
   // After the shims, which are first in both.
   for (const auto& [name, folder] : {std::pair{"PYTHONPATH", layer}, {"PATH", layer / "bin"}}) {
     Strings folders = SplitAny(Lookup(env, name), ":");
@@ -84,10 +84,15 @@ BuildSystem BuildSystem::Read(const fs::path& project, const std::string& shown)
                      "if the project lies deeper in a URL, end that with #subdirectory=DIR");
   }
   const TomlValue document = TomlValue::Read(project / "pyproject.toml", shown + "/pyproject.toml");
-  const TomlValue* table = document.Find("build-system");
-  if (table == nullptr) return system;
-  return {table->StringListOr("requires", system.requirements),
-          table->StringOr("build-backend", system.backend), table->StringListOr("backend-path")};
+  if (const TomlValue* table = document.Find("build-system")) {
+    system = {table->StringListOr("requires", system.requirements),
+              table->StringOr("build-backend", system.backend),
+              table->StringListOr("backend-path")};
+  }
+  if (const TomlValue* table = document.Find("project")) {
+    system.requires_python = table->StringOr("requires-python");
+  }
+  return system;
 }
 
 void MendProjectFile(const fs::path& project) {
@@ -121,6 +126,7 @@ nlohmann::json WheelRequest(const BuildSystem& system, const Strings& config_set
   return {{"requires", system.requirements},
           {"backend", system.backend},
           {"backend_path", system.backend_path},
+          {"requires_python", system.requires_python},
           {"config_settings", ConfigSettings(config_settings)},
           {"check_requirements", check_requirements}};
 }

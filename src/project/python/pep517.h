@@ -14,6 +14,7 @@ struct BuildSystem {
   Strings requirements = {"setuptools>=40.8.0"};
   std::string backend = "setuptools.build_meta:__legacy__";
   Strings backend_path;
+  std::string requires_python;  // From [project].
 
   // Throws InputError, which calls the project `shown`, if there is none or it is malformed.
   static BuildSystem Read(const fs::path& project, const std::string& shown);

@@ -75,7 +75,7 @@ class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
  private:
   std::string StampOfSource(const fs::path& path) const {
     if (!fs::is_directory(path)) return context_.store.FileDigest(path).value_or(Digest()).Hex();
-    return OpenSourceFolder(build_, path).ContentDigest(context_.store).Hex();
+    return DigestOfSourceFolder(build_, path).Hex();
   }
 
   void PostFetch(const Node& node, const fs::path& folder) const {

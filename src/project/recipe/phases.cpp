@@ -32,12 +32,12 @@ void SweepWorkFolders(const fs::path& parent) {
   }
 }
 
-}  // namespace
-
+// One in the recipe's tree is taken without the links that lead out of that, since a recipe reads
+// only its own tree.
 source::SourceTree OpenSourceFolder(const RecipeBuild& build, const fs::path& folder) {
   const fs::path tree = build.recipe.file.parent_path();
   const std::string& given = build.context.options.recipe.source;
-  std::vector<fs::path> excluded = {build.context.options.output, folder / ".git"};
+  std::vector<fs::path> excluded = {build.context.options.output};
   if (IsWithin(toolchain::Resolved(folder), tree) &&
       (given.empty() || toolchain::Resolved(given) != toolchain::Resolved(folder))) {
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
@@ -47,7 +47,15 @@ source::SourceTree OpenSourceFolder(const RecipeBuild& build, const fs::path& fo
       excluded.push_back(entry);
     }
   }
-  return source::SourceTree(folder, excluded);
+  return {build.context.store, folder, {.excluded = excluded, .with_git = false}};
+}
+
+}  // namespace
+
+Digest DigestOfSourceFolder(const RecipeBuild& build, const fs::path& folder) {
+  return build.source_digests.Get(toolchain::Resolved(folder), [&build, folder] {
+    return OpenSourceFolder(build, folder).ContentDigest();
+  });
 }
 
 PhaseRun::PhaseRun(const RecipeBuild& build, const Node& node, fs::path outputs)
@@ -66,7 +74,7 @@ PhaseRun::PhaseRun(const RecipeBuild& build, const Node& node, fs::path outputs)
 PhaseRun::~PhaseRun() { RemoveTree(folder_); }
 
 // Returns the top of the copy, or "" where the phases are left to deal with `src` themselves.
-fs::path PhaseRun::UnpackSource() const {
+fs::path PhaseRun::UnpackSource() {
   const std::string src = node_.AttrText("src");
   if (src.empty() || node_.attrs.contains("buildCommand") || node_.attrs.contains("unpackPhase") ||
       node_.attrs.contains("unpackCmd") || !node_.AttrText("dontUnpack").empty() ||
@@ -85,7 +93,9 @@ fs::path PhaseRun::UnpackSource() const {
   if (!fs::is_directory(path)) {
     fs::rename(package::ExtractArchive(path, work_ / "archive"), copy);
   } else if (origin == nullptr || replaced) {
-    OpenSourceFolder(build_, path).CopyTo(copy);
+    original_ = path;
+    source_changed_ =
+        OpenSourceFolder(build_, path).CopyTo(copy) != DigestOfSourceFolder(build_, path);
   } else {
     CopyWritable(path, copy);
   }
@@ -123,6 +133,7 @@ ScriptSetup PhaseRun::SetUpScripts(const fs::path& source, bool wants_gpus) cons
                     .confinement = build_.confinement,
                     .work = work_,
                     .source = source,
+                    .original = original_,
                     .keep_archs = !archs.overruled && !archs.dropped.empty()};
   Environment& env = setup.env;
   env["PATH"] = (own_ / "bin").string() + ":" + env["PATH"];
@@ -164,7 +175,8 @@ Product PhaseRun::Run(bool wants_wheel, bool wants_gpus) {
                  output.Tail(), output.hint());
   }
   Product product = scripts.Succeed();
-  product.facts.warnings = output.warnings_of_cmake();
+  if (source_changed_) product.evidence.gap = kSourceChanged;
+  for (const std::string& text : output.warnings_of_cmake()) product.facts.warnings.push_back(text);
   if (const fs::path wheel = Wheel(); !wheel.empty()) product.wheel = package::Wheel::Open(wheel);
 
   for (const std::string& name : node_.outputs) {

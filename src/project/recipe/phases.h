@@ -9,9 +9,8 @@
 
 namespace kiln::project::recipe {
 
-// A folder that serves as `src`. One in the recipe's tree is taken without the links that lead out
-// of that, since a recipe reads only its own tree.
-source::SourceTree OpenSourceFolder(const RecipeBuild& build, const fs::path& folder);
+// Of a folder that serves as `src`, as it was when first asked for.
+Digest DigestOfSourceFolder(const RecipeBuild& build, const fs::path& folder);
 
 // One run of a derivation's phases, in the sandbox, with its compiles going through the engine.
 //
@@ -33,7 +32,7 @@ class PhaseRun {
 
  private:
   fs::path Wheel() const;  // Empty if it made none.
-  fs::path UnpackSource() const;
+  fs::path UnpackSource();
   void WriteScripts(const Environment& own) const;
   ScriptSetup SetUpScripts(const fs::path& source, bool wants_gpus) const;
 
@@ -42,8 +41,10 @@ class PhaseRun {
   fs::path outputs_;
   fs::path folder_;
   FileLock lock_;
-  fs::path work_;  // The scripts' to write in.
-  fs::path own_;   // Ours, which they may read.
+  fs::path work_;      // The scripts' to write in.
+  fs::path own_;       // Ours, which they may read.
+  fs::path original_;  // The folder that was copied as the source, if one was.
+  bool source_changed_ = false;
 };
 
 }  // namespace kiln::project::recipe

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/memo.h"
 #include "engine/sandbox.h"
 #include "project/recipe/inputs.h"
 #include "project/recipe/links.h"
@@ -24,6 +25,7 @@ class RecipeBuild {
   const Inputs& inputs;
   const Environment env;  // Of every script, before the recipe's own and without shims.
   const std::optional<engine::Confinement> confinement;
+  mutable Memo<fs::path, Digest> source_digests;  // See DigestOfSourceFolder.
 
   // recipes-1/ in the store, or beside the shims if the store's path is not one that scripts take.
   const fs::path& folder() const { return folder_; }

@@ -10,15 +10,19 @@ from __future__ import annotations
 
 import atexit
 import configparser
+import email
 import functools
 import importlib
 import json
 import os
+import platform
+import site
 import sys
 import traceback
+import zipfile
 from typing import Any, NoReturn
 
-from kiln_requirements import installed, unmet
+from kiln_requirements import installed, packaging, unmet
 
 sys.path.pop(0)  # The project must not see this folder.
 REPLY_FILE = sys.argv.pop()
@@ -44,6 +48,32 @@ def require(texts: list[str], status: int = 0) -> None:
     missing = unmet(texts, NOTES) if REQUEST["check_requirements"] else []
     if missing:
         reply(status, missing=missing)
+
+
+def require_python(wanted: Any) -> None:
+    """pip would refuse the wheel."""
+    specifiers = packaging("specifiers") if wanted and REQUEST["check_requirements"] else None
+    version = platform.python_version().rstrip("+")
+    if specifiers and not specifiers.SpecifierSet(str(wanted)).contains(version, prereleases=True):
+        sys.exit(f"the project requires Python {wanted}, and this is {version}; see --python")
+
+
+def python_of_wheel(path: str) -> str | None:
+    with zipfile.ZipFile(path) as wheel:
+        for name in wheel.namelist():
+            if name.endswith(".dist-info/METADATA") and name.count("/") == 1:
+                return email.message_from_bytes(wheel.read(name))["Requires-Python"]
+    return None
+
+
+def follow_pth_files() -> None:
+    """The layers of build requirements are on PYTHONPATH, where Python reads no .pth file."""
+    for layer in filter(None, os.environ.pop("TORCHKILN_LAYERS", "").split(":")):
+        before = list(sys.path)
+        site.addsitedir(layer)
+        added = [folder for folder in sys.path if folder not in before]
+        sys.path[:] = added + before
+        os.environ["PYTHONPATH"] = ":".join([os.environ["PYTHONPATH"], *added])
 
 
 def load_backend() -> Any:
@@ -73,6 +103,7 @@ def require_for_setuptools() -> None:
     setup = setuptools.setup
 
     def require_and_set_up(**attributes: Any) -> Any:
+        require_python(attributes.get("python_requires"))
         require(requirement_lines(attributes.get("setup_requires")))
         return setup(**attributes)
 
@@ -105,6 +136,8 @@ def require_for_other_backend(settings: Any) -> None:
 
 def main() -> None:
     settings = REQUEST["config_settings"] or None
+    follow_pth_files()
+    require_python(REQUEST["requires_python"])
     require(REQUEST["requires"])
     if REQUEST["backend"].startswith("setuptools.build_meta"):
         require_for_setuptools()
@@ -112,6 +145,7 @@ def main() -> None:
     elif REQUEST["check_requirements"]:
         require_for_other_backend(settings)
     wheel = load_backend().build_wheel(os.path.dirname(REPLY_FILE), settings)
+    require_python(python_of_wheel(os.path.join(os.path.dirname(REPLY_FILE), wheel)))
     atexit._run_exitfuncs()
     reply(wheel=wheel)
 
