@@ -13,10 +13,50 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/error.h"
 
 namespace kiln {
+namespace {
+
+std::size_t EndOfTomlString(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  const std::string fence(text.substr(at, 3) == std::string(3, quote) ? 3 : 1, quote);
+  for (at += fence.size(); at < text.size() && !text.substr(at).starts_with(fence); ++at) {
+    if (quote == '"' && text[at] == '\\') ++at;
+  }
+  // A long string may end in quotes of its own.
+  return fence.size() == 3 ? std::min(text.find_first_not_of(quote, at), text.size()) - 1 : at;
+}
+
+// toml++ recurses for each bracket and for each part of a dotted key, but counts only brackets.
+void CheckTomlDepth(std::string_view text, const std::string& file_name) {
+  constexpr int kMaxDepth = 256;
+  std::vector<int> starts = {0};  // The depth at which the keys of each open bracket begin.
+  int depth = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    switch (text[at]) {
+      case '"':
+      case '\'': at = EndOfTomlString(text, at); break;
+      case '#': at = std::min(text.find('\n', at), text.size()) - 1; break;
+      case '.': ++depth; break;
+      case '[':
+      case '{': starts.push_back(++depth); break;
+      case ']':
+      case '}': starts.resize(std::max<std::size_t>(starts.size() - 1, 1)); [[fallthrough]];
+      case ',':
+      case '\n': depth = starts.back(); break;
+      default: break;
+    }
+    if (depth <= kMaxDepth) continue;
+    throw InputError(fmt::format("{}:{}: values are nested more than {} deep", file_name,
+                                 std::ranges::count(text.substr(0, at), '\n') + 1, kMaxDepth),
+                     "use fewer brackets, or fewer dots in a key");
+  }
+}
+
+}  // namespace
 
 struct TomlConverter {
   const std::string& file_name;
@@ -69,12 +109,7 @@ TomlValue TomlValue::Read(const fs::path& path, std::string shown) {
 }
 
 TomlValue TomlValue::Parse(std::string_view text, const std::string& file_name) {
-  // toml++ recurses once for each part of a dotted key, with no limit of its own.
-  for (const std::string& line : SplitLines(text)) {
-    if (std::ranges::count(line, '.') > 2000) {
-      throw InputError(file_name + " has a line with more than 2000 dots", "split that line");
-    }
-  }
+  CheckTomlDepth(text, file_name);
   try {
     // A comment may be in any encoding. String() refuses a value that is.
     return TomlConverter{file_name}.Convert(toml::parse(AsUtf8(text)), "", "", {});

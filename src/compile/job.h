@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "compile/cache/manifest.h"
-#include "compile/cache/reads.h"
+#include "compile/cache/read_recorder.h"
 #include "compile/cache/tools.h"
 #include "compile/command/invocation.h"
 #include "compile/settings.h"

@@ -1,10 +1,13 @@
 #include "engine/sandbox.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <set>
 #include <tuple>
 
 #include "base/error.h"
+#include "base/memo.h"
 
 namespace kiln::engine {
 namespace {
@@ -74,16 +77,28 @@ std::vector<Mount> PlanMounts(const Confinement& confinement) {
 }
 
 // A read-only mount does not stop a connect(), so each socket that is in sight gets covered.
-const std::set<fs::path>& BoundSockets() {
-  static const std::set<fs::path> sockets = [] {
-    std::set<fs::path> found;
-    for (const std::string& line : SplitLines(TryReadFile("/proc/net/unix").value_or(""))) {
-      const std::size_t path = line.find(" /");
-      if (path != std::string::npos) found.insert(RealPath(line.substr(path + 1)));
+void CoverSockets(const std::vector<Mount>& mounts, Strings& argv) {
+  std::set<std::string> bound;
+  for (const std::string& line : SplitLines(TryReadFile("/proc/net/unix").value_or(""))) {
+    const std::size_t path = line.find(" /");
+    if (path != std::string::npos) bound.insert(line.substr(path + 1));
+  }
+  for (const std::string& name : bound) {
+    std::error_code error;
+    const fs::path socket = fs::canonical(name, error);
+    if (error || IsWithin(socket, "/dev") || !fs::is_socket(socket, error)) continue;
+    const auto cover = [&](const fs::path& inside, const Mount* mount) {
+      if (Covering(mounts, inside) != mount) return;
+      argv.insert(argv.end(), {"--ro-bind", "/dev/null", inside});
+    };
+    cover(socket, nullptr);
+    for (const Mount& mount : mounts) {
+      if (mount.kind == Mount::kReadable && socket != mount.source &&
+          IsWithin(socket, mount.source)) {
+        cover(mount.inside / socket.lexically_relative(mount.source), &mount);
+      }
     }
-    return found;
-  }();
-  return sockets;
+  }
 }
 
 void AddMountOptions(const Confinement& confinement, Strings& argv) {
@@ -113,11 +128,7 @@ void AddMountOptions(const Confinement& confinement, Strings& argv) {
     if (mount != nullptr && mount->kind < Mount::kReadable) continue;
     argv.insert(argv.end(), {"--ro-bind", other, real});
   }
-  for (const fs::path& socket : BoundSockets()) {
-    std::error_code error;
-    if (Covering(mounts, socket) != nullptr || IsWithin(socket, "/dev")) continue;
-    if (fs::is_socket(socket, error)) argv.insert(argv.end(), {"--ro-bind", "/dev/null", socket});
-  }
+  CoverSockets(mounts, argv);
 }
 
 std::optional<std::string> ProbeSandbox() {
@@ -133,13 +144,62 @@ std::optional<std::string> ProbeSandbox() {
 
 }  // namespace
 
-fs::path Confinement::HostPath(const fs::path& inside) const {
-  const fs::path path = Absolute(inside);
-  const std::vector<Mount> mounts = PlanMounts(*this);
-  const Mount* mount = Covering(mounts, path);
-  if (mount == nullptr || (mount->kind >= Mount::kReadable)) return path;
-  if (mount->kind == Mount::kEmpty) return {};
-  return Absolute(mount->source / path.lexically_relative(mount->inside));
+struct SandboxView::State {
+  // Empty if it is hidden. The sandbox has a /proc and a /dev of its own.
+  fs::path OnHost(const fs::path& inside) const {
+    const Mount* mount = Covering(mounts, inside);
+    if (mount == nullptr)
+      return IsWithin(inside, "/proc") || IsWithin(inside, "/dev") ? "" : inside;
+    if (mount->kind == Mount::kEmpty) return {};
+    if (mount->source == mount->inside) return inside;
+    return Absolute(mount->source / inside.lexically_relative(mount->inside));
+  }
+
+  bool Shows(const fs::path& host) const {
+    return OnHost(host) == host || std::ranges::any_of(mounts, [&](const Mount& mount) {
+             return mount.kind == Mount::kTemporary && IsWithin(host, mount.source);
+           });
+  }
+
+  // The same place without links, still as the sandbox names it. Empty if the links go round.
+  fs::path Resolve(fs::path folder, const fs::path& path, int& links) const {
+    for (const fs::path& part : path) {
+      if (folder.empty() || part == "." || part.empty()) continue;
+      const fs::path next = part == ".." ? folder.parent_path() : folder / part;
+      std::error_code error;
+      const fs::path target = fs::read_symlink(OnHost(next), error);
+      folder = error ? next : ++links > 40 ? "" : Resolve(folder, target, links);
+    }
+    return folder;
+  }
+
+  const std::vector<Mount> mounts;
+  Memo<std::string, fs::path> folders;
+};
+
+SandboxView::SandboxView(const Confinement& confinement)
+    : state_(new State{PlanMounts(confinement)}) {}
+
+SandboxView::~SandboxView() = default;
+
+fs::path SandboxView::Locate(const fs::path& inside) const {
+  int links = 0;
+  const fs::path parent = inside.parent_path();
+  const fs::path& folder =
+      state_->folders.Get(parent, [&] { return state_->Resolve("/", parent, links); });
+  const fs::path resolved = state_->Resolve(folder, inside.filename(), links);
+  return resolved.empty() ? resolved : state_->OnHost(resolved);
+}
+
+std::optional<std::string> SandboxView::Read(const fs::path& inside, std::uint64_t limit) const {
+  const Fd file(open(Locate(inside).c_str(), O_PATH | O_CLOEXEC));
+  const fs::path opened = "/proc/self/fd/" + std::to_string(file.get());
+  std::error_code error;
+  if (!file || fs::file_size(opened, error) > limit || error ||
+      !state_->Shows(fs::read_symlink(opened))) {
+    return std::nullopt;
+  }
+  return TryReadFile(opened);
 }
 
 const std::optional<std::string>& WhyNoSandbox() {

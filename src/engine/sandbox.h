@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,8 +12,9 @@
 namespace kiln::engine {
 
 // What a confined program may touch. It sees the machine's files read-only at their usual paths,
-// but for /tmp, /var/tmp and /run, which are hidden, and the sockets of other programs. Of nested
-// paths the inner one wins, so a store that may lie in a `writable` folder belongs in `readable`.
+// but for /tmp, /var/tmp and /run, which are hidden, and sockets outside `writable` that are not
+// themselves named in `readable`. Of nested paths the inner one wins, so a store that may lie in a
+// `writable` folder belongs in `readable`.
 struct Confinement {
   std::vector<fs::path> writable;
   // Replaced by empty folders, except for the `readable` and `writable` paths inside them.
@@ -23,9 +26,25 @@ struct Confinement {
 
   // Files that are seen as other files, which is the only way to take one out of a shared folder.
   std::map<fs::path, fs::path> replaced;
+};
 
-  // Where a path that the confined program sees really is; empty if it is hidden.
-  fs::path HostPath(const fs::path& inside) const;
+// The files as a confined program sees them, for looking on its behalf. It remembers where each
+// folder leads, so it is for one piece of work.
+class SandboxView {
+ public:
+  explicit SandboxView(const Confinement& confinement);
+  ~SandboxView();
+
+  // Where an absolute path really leads, with its links followed as the sandbox would follow them.
+  // Empty if that is hidden.
+  fs::path Locate(const fs::path& inside) const;
+  // Nothing unless it is a regular file, in sight, of at most `limit` bytes. A link that is changed
+  // meanwhile cannot lead this elsewhere.
+  std::optional<std::string> Read(const fs::path& inside, std::uint64_t limit) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // Why commands cannot be confined on this machine, or nullopt if they can. The first call tries it,

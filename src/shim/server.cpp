@@ -222,7 +222,7 @@ Command Server::Prepare(Command command) const {
   engine::Confinement confinement = *state_->options.confinement;
   // Connecting to a socket needs no write access to its folder.
   confinement.readable.insert(confinement.readable.end(), {state_->layout.folder(), state_->program,
-                                                           state_->socket_folder.path()});
+                                                           state_->socket_folder / "socket"});
   return engine::Confine(std::move(command), confinement);
 }
 

@@ -1,6 +1,9 @@
 #include "engine/sandbox.h"
 
 #include <gmock/gmock.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 namespace kiln::engine {
@@ -62,12 +65,39 @@ TEST_F(Sandbox, VariablesApplyOnlyInside) {
             Environment());
 }
 
-TEST_F(Sandbox, MapsPathsBackToTheMachine) {
-  EXPECT_EQ(confinement.HostPath(root / "home/work/a.o"), root / "home/work/a.o");
-  EXPECT_EQ(confinement.HostPath("/tmp/mine"), root / "scratch/mine");
-  EXPECT_EQ(confinement.HostPath("/usr/include/stdio.h"), "/usr/include/stdio.h");
-  EXPECT_EQ(confinement.HostPath(root / "home/secret"), "");
-  EXPECT_EQ(confinement.HostPath(root / "home/work/../secret"), "");
+TEST_F(Sandbox, IsLookedIntoAsItSeesItself) {
+  fs::create_symlink("../secret", root / "home/work/to-secret");
+  fs::create_symlink(root / "home", root / "home/work/to-home");
+  fs::create_symlink("/tmp/mine", root / "home/work/to-mine");
+  fs::create_symlink("loop", root / "home/work/loop");
+  ASSERT_EQ(mkfifo((root / "home/work/pipe").c_str(), 0600), 0);
+  const SandboxView view(confinement);
+  for (const std::string path :
+       {"plain", "home/secret", "home/work/../secret", "home/work/to-secret", "home/link/python",
+        "home/work/to-home/secret", "home/work/to-home/work/store/entry", "home/work/to-mine",
+        "home/work/loop", "home/work/pipe", "/tmp/mine"}) {
+    const ProcessResult inside = Try("test -f " + path + " && cat " + path);
+    EXPECT_EQ(view.Read(root / path, 100), inside.ok() ? std::optional(inside.out) : std::nullopt)
+        << path;
+  }
+  EXPECT_EQ(view.Locate("/tmp/mine"), root / "scratch/mine");
+  EXPECT_EQ(view.Locate(root / "home/work/to-secret"), "");
+  EXPECT_EQ(view.Read("/proc/self/environ", 1 << 20), std::nullopt);
+  EXPECT_EQ(view.Read(root / "plain", 3), std::nullopt);
+}
+
+TEST_F(Sandbox, ShowsOnlyTheSocketsThatAreNamed) {
+  Try(":");  // One that is bound after the first command is covered too.
+  std::vector<Fd> listeners;
+  for (const char* name : {"named", "other", "home/venv/other"}) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    (root / name).native().copy(address.sun_path, sizeof address.sun_path - 1);
+    const Fd& listener = listeners.emplace_back(socket(AF_UNIX, SOCK_STREAM, 0));
+    ASSERT_EQ(bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
+  }
+  confinement.readable.push_back(root / "named");
+  EXPECT_EQ(Try("for s in named other home/*/other; do test -S $s && echo $s; done").out,
+            "named\n");
 }
 
 }  // namespace

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
-#include "base/memo.h"
 #include "compile/cache/path_map.h"
 #include "compile/request.h"
 #include "store/store.h"
@@ -20,17 +18,24 @@ std::string FolderOf(std::string_view path);
 // The files as one request sees them: from its folder, and through its sandbox.
 class FileView {
  public:
-  FileView(store::Store& store, const Request& request) : store_(store), request_(request) {}
+  FileView(store::Store& store, const Request& request);
 
+  const Request& request() const { return request_; }
+  // Empty if the sandbox hides it.
   fs::path Locate(std::string_view path) const;
   // Changes when the file's content does. Nothing if there is no such file.
   std::optional<std::string> Fingerprint(std::string_view path) const;
+  // Changes when the names in the folder do.
+  std::optional<std::string> FingerprintOfListing(std::string_view path) const;
+  // Changes when one of the variables does. `names` are joined by spaces.
+  std::string FingerprintOfVariables(std::string_view names) const;
   bool IsDirectory(std::string_view path) const;
+  bool Exists(std::string_view path) const;
 
  private:
   store::Store& store_;
   const Request& request_;
-  mutable Memo<std::string, bool> in_place_;  // By folder: the sandbox shows it where it is.
+  std::optional<engine::SandboxView> sandbox_;
 };
 
 // One thing that a result depends on.
@@ -39,8 +44,11 @@ struct Read {
     kUserFile = 'u',    // Listed in a depfile.
     kSystemFile = 's',  // Listed in a depfile that takes system headers.
     kOtherFile = 'o',   // A tool, a library, or a header that was only tested for.
+    kPresent = 'p',     // A folder, or anything else that is there and has no content.
+    kListing = 'l',     // The names in a folder.
     kNoFile = 'n',      // Looked for and not there.
     kNoFolder = 'd',    // Stands for every file that was looked for under it.
+    kVariables = 'e',   // Those that a wrapper may read. `path` holds their names.
   };
   Kind kind;
   std::string fingerprint;
@@ -53,34 +61,5 @@ struct Read {
 // Stored one to a line, as "<kind><fingerprint> <path>". The version is that of the manifest.
 std::string FormatReads(const std::vector<Read>& reads);
 std::optional<std::vector<Read>> ParseReads(std::string_view text);
-
-// Gathers the reads of one command. Construct it before the command starts: a file that changes
-// from then on may have been read in either state, and makes the whole list unreliable.
-class ReadRecorder {
- public:
-  ReadRecorder(const FileView& files, const PathMap& map);
-
-  // Paths are as the compiler spelled them. Returns the fingerprint.
-  std::string AddFile(const std::string& path, Read::Kind kind);
-  // Records a file whether it is there or not, and says which.
-  bool Probe(const std::string& path);
-  void MarkUnreliable(std::string reason);
-
-  const std::vector<Read>& reads() const { return reads_; }
-  const std::string& unreliable() const { return unreliable_; }  // The reason, or "".
-
- private:
-  Read& Find(const std::string& path);
-  bool FolderExists(std::string_view folder);
-  void Append(Read::Kind kind, std::string fingerprint, std::string_view path);
-
-  const FileView& files_;
-  const PathMap& map_;
-  std::chrono::nanoseconds start_;
-  std::unordered_map<std::string, std::size_t> index_;  // Into `reads_`.
-  std::unordered_map<std::string, bool> is_folder_;
-  std::vector<Read> reads_;
-  std::string unreliable_;
-};
 
 }  // namespace kiln::compile

@@ -30,6 +30,7 @@ std::optional<int> CheckReceipts(store::Store& store, const Strings& receipts,
     const PathMap map(roots, request.cwd);
     const FileView files(store, request);
     for (Read read : *reads) {
+      if (read.kind == Read::kVariables) continue;  // The caller vouches for these too.
       read.path = map.Unmap(read.path);
       // The vouched folders may be gone, so a path that climbs out of one is tidied first.
       const auto is_vouched = [&] {

@@ -1,15 +1,16 @@
 #include "compile/command/arguments.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
+#include "compile/command/nvcc_options.h"
 #include "compile/command/unsupported.h"
 
 namespace kiln::compile {
 namespace {
 
 constexpr int kMaxResponseFileDepth = 16;
+constexpr std::uint64_t kMaxResponseBytes = 16 << 20;  // In all, each time that it is named.
 
 using NameSet = std::set<std::string, std::less<>>;
 
@@ -24,70 +25,8 @@ const Strings kHostJoinedOptions =
 const NameSet kHostSeparateOptions = Names(
     "-include --sysroot --param -Xlinker -Xassembler -Xpreprocessor -Xclang -mllvm -target -arch "
     "-include-pch -iprefix -iwithprefix -iwithprefixbefore -imultilib -isystem-after -aux-info "
-    "-dumpbase -dumpdir -dumpbase-ext -wrapper -specs -MJ -z -u -T -e -A");
-
-// nvcc's long names, for the options that we look at.
-const std::map<std::string_view, std::string_view> kNvccShortNames = {
-    {"--compile", "-c"},
-    {"--device-c", "-dc"},
-    {"--device-w", "-dw"},
-    {"--device-link", "-dlink"},
-    {"--device-debug", "-G"},
-    {"--preprocess", "-E"},
-    {"--output-file", "-o"},
-    {"--x", "-x"},
-    {"--include-path", "-I"},
-    {"--system-include", "-isystem"},
-    {"--pre-include", "-include"},
-    {"--define-macro", "-D"},
-    {"--undefine-macro", "-U"},
-    {"--library", "-l"},
-    {"--library-path", "-L"},
-    {"--compiler-bindir", "-ccbin"},
-    {"--compiler-options", "-Xcompiler"},
-    {"--generate-dependencies", "-M"},
-    {"--generate-nonsystem-dependencies", "-MM"},
-    {"--generate-dependencies-with-compile", "-MD"},
-    {"--generate-nonsystem-dependencies-with-compile", "-MMD"},
-    {"--dependency-output", "-MF"},
-    {"--dependency-target-name", "-MT"},
-    {"--generate-dependency-targets", "-MP"},
-    {"--options-file", "-optf"},
-    {"--threads", "-t"},
-    {"--keep", "-keep"},
-    {"--keep-dir", "-keep-dir"},
-    {"--save-temps", "-save-temps"},
-    {"--clean-targets", "-clean"},
-    {"--output-directory", "-odir"},
-    {"--time", "-time"},
-    {"--verbose", "-v"},
-    {"--dryrun", "-dryrun"},
-    {"--fdevice-time-trace", "-fdevice-time-trace"},
-    {"--ptx", "-ptx"},
-    {"--cubin", "-cubin"},
-    {"--fatbin", "-fatbin"},
-    {"--cuda", "-cuda"},
-    {"--optix-ir", "-optix-ir"},
-    {"--ltoir", "-ltoir"},
-    {"--gpu-architecture", "-arch"},
-};
-const Strings kNvccJoinedOptions = {"-I", "-D", "-U", "-L", "-t"};
-// An option with a value that is missing here still works when it is written with `=`. Written
-// as two words, its value looks like a second input, and the command runs as it is.
-const NameSet kNvccValueOptions = Names(
-    "-o -x -I -isystem -include -D -U -l -L -ccbin -Xcompiler -MF -MT -optf -t -keep-dir -odir "
-    "-time -fdevice-time-trace -arch -code --gpu-code -gencode --generate-code -std --std -O "
-    "--optimize -m --machine -Xptxas --ptxas-options -Xlinker --linker-options -Xnvlink "
-    "--nvlink-options -Xarchive --archive-options -Xfatbin -Xcudafe -Xcicc -rdc "
-    "--relocatable-device-code -maxrregcount --maxrregcount -cudart --cudart -cudadevrt "
-    "--cudadevrt -default-stream --default-stream -Werror --Werror -diag-suppress --diag-suppress "
-    "-diag-error --diag-error -diag-warn --diag-warn -ftz --ftz -prec-div --prec-div -prec-sqrt "
-    "--prec-sqrt -fmad --fmad -split-compile --split-compile -compress-mode --compress-mode "
-    "-static-global-template-stub --static-global-template-stub "
-    "-device-entity-has-hidden-visibility "
-    "--device-entity-has-hidden-visibility -ftemplate-backtrace-limit --ftemplate-backtrace-limit "
-    "-ftemplate-depth --ftemplate-depth -dopt --dopt -e --entries -target-dir --target-directory "
-    "-frandom-seed --frandom-seed -Ofc --Ofast-compile");
+    "-dumpbase -dumpdir -dumpbase-ext -wrapper -specs -MJ -z -u -T -e -A "
+    "--serialize-diagnostics -Xarch_host -Xarch_device -Xoffload-linker -rpath");
 
 // As GCC reads a response file: a backslash escapes anything, inside quotes too.
 Strings SplitResponseFile(std::string_view text) {
@@ -124,40 +63,33 @@ Argument ReadHostWord(const std::string& word) {
 
 Argument ReadNvccWord(const std::string& word) {
   const std::size_t equals = word.find('=');
-  std::string name = word.substr(0, equals);
-  if (const auto alias = kNvccShortNames.find(name); alias != kNvccShortNames.end()) {
-    name = alias->second;
+  if (const NvccOption* option = FindNvccOption(std::string_view(word).substr(0, equals))) {
+    if (equals == std::string::npos) return {option->name, "", option->takes_value};
+    if (option->takes_value) return {option->name, word.substr(equals + 1), true};
   }
-  if (kNvccValueOptions.contains(name)) {
-    return {name, equals == std::string::npos ? "" : word.substr(equals + 1), true};
+  // An option of one letter may be joined to its value.
+  const bool is_number = word.find_first_not_of("0123456789", 2) == std::string::npos;
+  if (word.size() > 2 && (Contains("IDUL", word.substr(1, 1)) || (word[1] == 't' && is_number))) {
+    return {word.substr(0, 2), word.substr(2), true};
   }
-  for (const std::string& prefix : kNvccJoinedOptions) {
-    if (!word.starts_with(prefix)) continue;
-    if (prefix == "-t" && word.find_first_not_of("0123456789", 2) != std::string::npos) continue;
-    return {prefix, word.substr(prefix.size()), true};
-  }
-  return {equals == std::string::npos ? name : word};
+  return {word};
 }
 
 class ArgumentParser {
  public:
-  ArgumentParser(Driver driver, const fs::path& cwd) : driver_(driver), cwd_(cwd) {}
+  ArgumentParser(Driver driver, const fs::path& cwd,
+                 const std::optional<engine::Confinement>& confinement)
+      : driver_(driver), cwd_(cwd), confinement_(confinement) {}
 
   void Parse(const Strings& words, int depth) {
-    for (std::size_t i = 0; i < words.size(); ++i) {
-      const std::string& word = words[i];
-      if (word.starts_with('@') && !cwd_.empty()) {
-        ParseFile(word.substr(1), depth);
-      } else if (!word.starts_with('-') || word == "-") {
-        arguments.push_back({"", word, true});
-      } else {
-        Argument option = driver_ == Driver::kNvcc ? ReadNvccWord(word) : ReadHostWord(word);
-        if (option.has_value && option.value.empty() && !word.ends_with('=')) {
-          if (++i == words.size()) throw Unsupported(word + " has no value");
-          option.value = words[i];
-        }
-        Add(std::move(option), depth);
+    for (std::size_t at = 0; at < words.size();) {
+      if (words[at].starts_with('@') && !cwd_.empty()) {
+        ParseFile(words[at++].substr(1), depth);
+        continue;
       }
+      std::optional<Argument> argument = NextArgument(driver_, words, at);
+      if (!argument) throw Unsupported(words.back() + " has no value");
+      Add(std::move(*argument), depth);
     }
   }
 
@@ -165,22 +97,28 @@ class ArgumentParser {
 
  private:
   void ParseFile(const std::string& name, int depth) {
-    const std::optional<std::string> text = TryReadFile(cwd_ / name);
-    if (!text || depth >= kMaxResponseFileDepth) {
-      throw Unsupported("the response file " + name + " cannot be read");
+    const std::optional<std::string> text = ReadForCommand(cwd_ / name, room_, confinement_);
+    if (!text || depth >= kMaxResponseFileDepth || text->size() >= room_) {
+      throw Unsupported("the response file " + name + " cannot be read, or is past a limit");
     }
+    room_ -= std::min<std::uint64_t>(room_, std::max<std::uint64_t>(text->size(), 4096));
     Parse(SplitResponseFile(*text), depth + 1);
   }
 
   // nvcc takes comma-separated lists of paths. A path that exists with its comma is one path.
   void Add(Argument option, int depth) {
+    // Compilers expand these wherever they stand.
+    if (option.value.starts_with('@') && !cwd_.empty()) {
+      throw Unsupported(option.name + " takes its value from " + option.value);
+    }
     const bool is_list = driver_ == Driver::kNvcc && !cwd_.empty() &&
                          option.Is({"-I", "-isystem", "-include", "-optf"});
     if (!is_list) return arguments.push_back(std::move(option));
     std::error_code error;
     const fs::path path_with_comma =
         option.value.substr(0, option.value.find('/', option.value.rfind(',')));
-    const bool whole = !Contains(option.value, ",") || fs::exists(cwd_ / path_with_comma, error);
+    const bool whole = !Contains(option.value, ",") ||
+                       fs::exists(LocateForCommand(cwd_ / path_with_comma, confinement_), error);
     for (const std::string& path : whole ? Strings{option.value} : SplitAny(option.value, ",")) {
       if (option.name == "-optf") {
         ParseFile(path, depth);
@@ -192,9 +130,23 @@ class ArgumentParser {
 
   Driver driver_;
   const fs::path& cwd_;
+  const std::optional<engine::Confinement>& confinement_;
+  std::uint64_t room_ = kMaxResponseBytes;
 };
 
 }  // namespace
+
+fs::path LocateForCommand(const fs::path& path,
+                          const std::optional<engine::Confinement>& confinement) {
+  return confinement ? engine::SandboxView(*confinement).Locate(path) : path;
+}
+
+std::optional<std::string> ReadForCommand(const fs::path& path, std::uint64_t limit,
+                                          const std::optional<engine::Confinement>& confinement) {
+  if (confinement) return engine::SandboxView(*confinement).Read(path, limit);
+  std::error_code error;
+  return fs::file_size(path, error) > limit || error ? std::nullopt : TryReadFile(path);
+}
 
 Driver DriverOf(const fs::path& program) {
   return program.filename().native().starts_with("nvcc") ? Driver::kNvcc : Driver::kHost;
@@ -218,8 +170,20 @@ void Argument::AppendTo(Strings& argv) const {
   if (has_value) argv.push_back(value);
 }
 
-Arguments ParseArguments(Driver driver, const Strings& words, const fs::path& cwd) {
-  ArgumentParser parser(driver, cwd);
+std::optional<Argument> NextArgument(Driver driver, const Strings& words, std::size_t& at) {
+  const std::string& word = words.at(at++);
+  if (!word.starts_with('-') || word == "-") return Argument{"", word, true};
+  Argument option = driver == Driver::kNvcc ? ReadNvccWord(word) : ReadHostWord(word);
+  if (option.has_value && option.value.empty() && !word.ends_with('=')) {
+    if (at == words.size()) return std::nullopt;
+    option.value = words[at++];
+  }
+  return option;
+}
+
+Arguments ParseArguments(Driver driver, const Strings& words, const fs::path& cwd,
+                         const std::optional<engine::Confinement>& confinement) {
+  ArgumentParser parser(driver, cwd, confinement);
   parser.Parse(words, 0);
   return std::move(parser.arguments);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/command/understood.h"
 #include "compile/command/unsupported.h"
 #include "compile/compiler.h"
 #include "compile/drivers/hip.h"
@@ -41,14 +42,42 @@ std::optional<DepfileRequest> ReadDepfileRequest(Driver driver, const Arguments&
   return request;
 }
 
-void CheckNvccOptions(const Arguments& options) {
-  for (const Argument& option : options) {
-    const bool reads_gpu = option.name == "-arch" && option.value == "native";
-    if (reads_gpu || option.Is({"-keep", "-save-temps", "-clean", "-odir", "-time", "-v",
-                                "-fdevice-time-trace", "-dlink"})) {
-      throw Unsupported(Join(ToWords({option}), " ") + " needs nvcc to run whole");
-    }
+// CMake names a map of modules in every C++20 compile. One that lists none changes nothing.
+void DropEmptyModuleMap(const Request& request, Arguments& options) {
+  constexpr std::string_view kMapper = "-fmodule-mapper=";
+  const auto mapper = std::ranges::find_if(
+      options, [&](const Argument& option) { return option.name.starts_with(kMapper); });
+  if (mapper == options.end()) {
+    if (HasArgument(options, {"-fmodules-ts"})) throw Unsupported("it may use C++ modules");
+    return;
   }
+  const std::optional<std::string> map =
+      ReadForCommand(request.cwd / mapper->name.substr(kMapper.size()), 4096, request.confinement);
+  const auto names_module = [](const std::string& line) {
+    return !line.empty() && !line.starts_with("$root ");
+  };
+  if (!map || std::ranges::any_of(SplitLines(*map), names_module)) {
+    throw Unsupported("it uses C++ modules");
+  }
+  mapper->name = std::string(kMapper) + "/dev/null";
+  // It only shapes the part of a depfile that is about modules.
+  std::erase_if(options,
+                [](const Argument& option) { return option.Is({"-fdeps-format=p1689r5"}); });
+}
+
+// The compiler itself refuses, where we would write over the input.
+bool WritesOverAnInput(const Request& request, const Arguments& arguments) {
+  std::optional<engine::SandboxView> sandbox;
+  if (request.confinement) sandbox.emplace(*request.confinement);
+  const auto locate = [&](const std::string& path) {
+    return sandbox ? sandbox->Locate(request.cwd / path) : request.cwd / path;
+  };
+  const fs::path output = locate(ValueOf(arguments, "-o"));
+  std::error_code error;
+  return fs::is_regular_file(output, error) &&
+         std::ranges::any_of(arguments, [&](const Argument& argument) {
+           return argument.IsInput() && fs::equivalent(locate(argument.value), output, error);
+         });
 }
 
 Invocation InterpretCompile(const Request& request, Driver driver, const Arguments& arguments) {
@@ -63,7 +92,8 @@ Invocation InterpretCompile(const Request& request, Driver driver, const Argumen
     } else if (argument.name == "-x") {
       language = argument.value;
     } else if (!IsDependencyOption(argument) && !argument.Is({"-c", "-o"}) &&
-               !(driver == Driver::kNvcc && argument.Is({"-t", "-keep-dir"}))) {
+               !(driver == Driver::kNvcc &&
+                 argument.Is({"-t", "-keep-dir", "-objtemp", "-jobserver"}))) {
       invocation.options.push_back(argument);
     }
   }
@@ -85,6 +115,7 @@ Invocation InterpretCompile(const Request& request, Driver driver, const Argumen
   if (driver == Driver::kNvcc) {
     CheckNvccOptions(invocation.options);
   } else {
+    DropEmptyModuleMap(request, invocation.options);
     CheckHostOptions(invocation.options);
   }
   for (const char* name : {"DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "GCC_COMPARE_DEBUG"}) {
@@ -93,27 +124,18 @@ Invocation InterpretCompile(const Request& request, Driver driver, const Argumen
   return invocation;
 }
 
-// The driver would compile or assemble any other file first, unseen by the linker's trace.
+// The driver would compile or assemble any other file first.
 bool IsLinkerInput(const std::string& file) {
   return file.ends_with(".o") || file.ends_with(".a") || file.ends_with(".so") ||
          Contains(fs::path(file).filename().native(), ".so.");
 }
 
-// Whether the link writes one file only, with a linker whose trace we can read.
 bool IsPlainSharedLink(const Arguments& arguments) {
-  const auto unusual = [](const Argument& argument) {
-    if (argument.IsInput()) return !IsLinkerInput(argument.value);
-    if (argument.name.starts_with("-fuse-ld=")) return argument.name != "-fuse-ld=bfd";
-    if (argument.StartsWith({"-save-temps", "-specs", "-fprofile", "-x", "--ld-path"})) return true;
-    if (!argument.StartsWith({"-Wl,", "-Xlinker"})) return false;
-    return std::ranges::any_of(SplitAny(argument.name + "," + argument.value, ","), [](auto& word) {
-      return Argument{word}.StartsWith({"-Map", "--Map", "-M", "--print", "--trace", "--verbose",
-                                        "--dependency-file", "--out-implib", "--cref", "@"}) ||
-             Argument{word}.Is({"-t", "-y", "-v", "-V", "-o", "--build-id=uuid"});
-    });
+  const auto is_source = [](const Argument& argument) {
+    return argument.IsInput() && !IsLinkerInput(argument.value);
   };
   return HasArgument(arguments, {"-shared"}) && HasArgument(arguments, {"-o"}) &&
-         std::ranges::none_of(arguments, unusual);
+         std::ranges::none_of(arguments, is_source) && AreLinkOptionsUnderstood(arguments);
 }
 
 bool StopsBeforeAnObject(const Arguments& arguments) {
@@ -123,64 +145,6 @@ bool StopsBeforeAnObject(const Arguments& arguments) {
 
 }  // namespace
 
-void CheckHostOptions(const Arguments& options) {
-  for (const Argument& option : options) {
-    const bool passes_macro =
-        option.StartsWith({"-Wp,-D", "-Wp,-U"}) && !Contains(option.name, ",-M");
-    const bool unusual =
-        option.StartsWith({"-fprofile",
-                           "-fauto-profile",
-                           "-fbranch-probabilities",
-                           "--coverage",
-                           "-coverage",
-                           "-ftest-coverage",
-                           "-fplugin",
-                           "-fpass-plugin",
-                           "-fdump-",
-                           "-fmodule",
-                           "-fcallgraph-info",
-                           "-fstack-usage",
-                           "-fopt-info",
-                           "-fsave-optimization-record",
-                           "-ftime-",
-                           "-gsplit-dwarf",
-                           "-save-temps",
-                           "--save-temps",
-                           "-specs",
-                           "--specs",
-                           "--config",
-                           "-fsanitize-blacklist",
-                           "-fsanitize-ignorelist",
-                           "-fpreprocessed",
-                           "-fdirectives-only",
-                           "-finput-charset",
-                           "-fpch-",
-                           "-traditional",
-                           "-dump",
-                           "-iprefix",
-                           "-iwithprefix",
-                           "-Xclang",
-                           "-Xpreprocessor",
-                           "-M",
-                           "--include",
-                           "--output",
-                           "--define",
-                           "--language",
-                           "-imultilib",
-                           "-isystem-after",
-                           "-frecord-",
-                           "-fdiagnostics-format"}) ||
-        option.Is({"-wrapper", "-include-pch", "-aux-info", "-H", "-P", "-C", "-CC", "-g3",
-                   "-ggdb3", "-v", "-dD", "-dM"}) ||
-        (option.name.starts_with("-Wp,") && !passes_macro) ||
-        (option.StartsWith({"-Wa,", "-Xassembler"}) &&
-         Contains(option.name + "," + option.value, ",-a")) ||
-        (option.name == "-I" && (option.value == "-" || option.value.starts_with('='))) ||
-        (option.name.starts_with("-include") && option.name != "-include");
-    if (unusual) throw Unsupported(option.name + " needs the compiler to run whole");
-  }
-}
-
 Invocation Interpret(const Request& request) {
   const Driver driver = DriverOf(request.argv.at(0));
   Strings words(request.argv.begin() + 1, request.argv.end());
@@ -189,8 +153,9 @@ Invocation Interpret(const Request& request) {
     const std::string after = Lookup(request.env, "NVCC_APPEND_FLAGS");
     words = ShellSplit(Join({before, ShellJoin(words), after}, " "));
   }
-  const Arguments arguments = ParseArguments(driver, words, request.cwd);
+  const Arguments arguments = ParseArguments(driver, words, request.cwd, request.confinement);
   if (StopsBeforeAnObject(arguments) || !HasArgument(arguments, {""})) return {};
+  if (WritesOverAnInput(request, arguments)) return {};
   const bool compiles = HasArgument(arguments, {"-c"}) ||
                         (driver == Driver::kNvcc && HasArgument(arguments, {"-dc", "-dw"}));
   if (compiles) return InterpretCompile(request, driver, arguments);

@@ -5,6 +5,7 @@
 
 #include "compile/command/arguments.h"
 #include "compile/command/depfile.h"
+#include "compile/command/understood.h"
 #include "compile/request.h"
 
 namespace kiln::compile {
@@ -35,8 +36,5 @@ Invocation Interpret(const Request& request);
 std::string SourceAmong(const Strings& argv);
 // That source, else the command's output, else its program.
 std::string NameOfCommand(const Request& request);
-
-// Throws Unsupported if a host compiler option reads or writes files that we would not know of.
-void CheckHostOptions(const Arguments& options);
 
 }  // namespace kiln::compile
