@@ -9,6 +9,7 @@
 #include "audit/abi.h"
 #include "audit/distributions.h"
 #include "audit/rules/rules.h"
+#include "audit/variant_name.h"
 #include "base/parallel.h"
 
 namespace kiln::audit {

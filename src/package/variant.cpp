@@ -34,7 +34,7 @@ bool SwapInTwoSteps(const fs::path& fresh, const fs::path& place, const fs::path
 
 bool IsVariantName(std::string_view name) {
   return (name.starts_with("torch") && name != "torch-ext" && Contains(name, "-")) ||
-         (name.starts_with("tvm-ffi") && name != "tvm-ffi-ext");
+         (name.starts_with("tvm-ffi") && name != "tvm-ffi-ext") || name == "mlx-metal";
 }
 
 nlohmann::json VariantDigest(const fs::path& folder) {
@@ -57,6 +57,7 @@ void WriteVariantMetadata(const fs::path& folder, const VariantMetadata& metadat
                          {"digest", VariantDigest(folder)},
                          {"torchkiln", provenance}};
   if (!metadata.archs.empty()) json["backend"]["archs"] = metadata.archs;
+  if (metadata.zip_layout) json.update({{"build-layout", "zip"}, {"kernels-minver", "0.19.0"}});
   if (!metadata.upstream.empty()) json["upstream"] = metadata.upstream;
   if (!metadata.source.empty()) json["source"] = metadata.source;
   for (const KernelDependency& dependency : metadata.kernel_depends) {

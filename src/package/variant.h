@@ -30,9 +30,10 @@ struct VariantMetadata {
   std::vector<KernelDependency> kernel_depends;
   std::string backend;
   Strings archs;
+  bool zip_layout = false;  // The package's files are in <id>.zip.
 };
 
-// Whether the name starts as a variant's does: "torch211-", "torch-cuda", "tvm-ffi01-".
+// Whether the name starts as a variant's does: "torch211-", "torch-2.11-", "tvm-ffi01-".
 bool IsVariantName(std::string_view name);
 
 // Writes metadata.json, with the digest of the files now in `folder`, and with `provenance` under

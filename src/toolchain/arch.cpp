@@ -148,6 +148,13 @@ CudaArchs Merged(CudaArchs archs) {
   return merged;
 }
 
+bool RunsOn(const CudaArchs& archs, int gpu) {
+  return std::ranges::any_of(archs, [&](const CudaArch& arch) {
+    if (arch.suffix == 'a') return arch.number == gpu;
+    return arch.number <= gpu && (arch.Major() == gpu / 10 || (arch.ptx && arch.suffix == 0));
+  });
+}
+
 Strings ArchTexts(const CudaArchs& archs) {
   Strings texts;
   for (const CudaArch& arch : archs) texts.push_back(arch.Text());

@@ -31,6 +31,8 @@ std::optional<CudaArch> ParseCudaArch(std::string_view text);
 CudaArchs ParseCudaArchs(std::string_view list, std::string_view origin);
 // Sorted, with one entry for each number and suffix, which has PTX if any had.
 CudaArchs Merged(CudaArchs archs);
+// Whether code built for `archs` launches on a GPU of that capability.
+bool RunsOn(const CudaArchs& archs, int gpu);
 Strings ArchTexts(const CudaArchs& archs);
 // As separate arguments: "-gencode", "arch=compute_90,code=sm_90", ...
 Strings GencodeFlags(const CudaArchs& archs);

@@ -5,6 +5,7 @@
 #include "audit/gpu_code.h"
 #include "audit/libraries.h"
 #include "audit/rules/rules.h"
+#include "audit/variant_name.h"
 
 namespace kiln::audit {
 namespace {
@@ -83,7 +84,9 @@ TEST(Libraries, AreRecognisedUnderBundledNames) {
 
 TEST(Variants, FitAsTheHubsLoaderDecides) {
   const toolchain::Python python{
-      .machine = "x86_64", .torch = toolchain::Torch{.version = {{2, 11, 1}}, .cuda = {{12, 8}}}};
+      .version = {{3, 11}},
+      .machine = "x86_64",
+      .torch = toolchain::Torch{.version = {{2, 11, 1}}, .cuda = {{12, 8}}}};
   const std::map<std::string, std::string> reasons = {
       {"torch211-cxx11-cu128-x86_64-linux", ""},
       {"torch211-cu126-x86_64-linux", ""},
@@ -96,6 +99,16 @@ TEST(Variants, FitAsTheHubsLoaderDecides) {
       {"torch211-cxx11-cu129-x86_64-linux", "is for CUDA 12.9"},
       {"torch211-cxx11-cu118-x86_64-linux", "is for CUDA 11.8"},
       {"torch211-metal-aarch64-darwin", "is for darwin on aarch64"},
+      {"torch-2.11-cuda-12.8-cpython-3.9-abi3-x86_64-linux", ""},
+      {"torch-2.11-cxx11-cpu-cpython-3.11-abi3-x86_64-linux", ""},
+      {"torch-stable-abi-2.9-cuda-12.6-cpython-3.9-abi3-x86_64-linux", ""},
+      {"tvm-ffi-0.1-cuda-12.8-cpython-3.9-abi3-x86_64-linux", ""},
+      {"sdk-cpython-3.9-abi3-x86_64-linux", ""},
+      {"torch-2.10-cuda-12.8-cpython-3.9-abi3-x86_64-linux", "is for Torch 2.10"},
+      {"torch-stable-abi-2.12-cpu-cpython-3.9-abi3-x86_64-linux", "needs Torch 2.12 or newer"},
+      {"torch-2.11-cuda-12.10-cpython-3.9-abi3-x86_64-linux", "is for CUDA 12.10"},
+      {"torch-2.11-cpu-cpython-3.15-abi3t-x86_64-linux", "needs Python 3.15 or newer"},
+      {"torch211-cxx11-rocm714-x86_64-linux", "is for rocm 7.14"},
   };
   for (const auto& [name, reason] : reasons)
     EXPECT_EQ(WhyVariantDoesNotFit(name, python), reason) << name;

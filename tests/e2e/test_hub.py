@@ -182,7 +182,7 @@ def test_cutlass_comes_from_a_folder_that_the_user_names(warm_kiln, tmp_path):
     toml = BUILD_TOML.replace('["torch"]', '["torch", "cutlass_3_9"]')
     project = write_kernel(tmp_path / "kernel", {"build.toml": toml})
     assert warm_kiln.json("plan", project, "--backend", "cpu")["missing"] == ["cutlass_3_9"]
-    assert "--depend cutlass_3_9=DIR" in warm_kiln("build", project, status=2).stderr
+    assert "--depend cutlass_3_9=DIR" in warm_kiln("build", project, "--offline", status=2).stderr
     cutlass = write_files(tmp_path / "cutlass", {"include/cutlass/cutlass.h": ""})
     plan = warm_kiln.json("plan", project, "--backend", "cpu", "--depend", f"cutlass_3_9={cutlass}")
     assert str(cutlass / "include") in argv_for(plan, "torch-ext/binding.cpp")

@@ -38,6 +38,11 @@ TEST(Capabilities, PtxReachesNewerGenerations) {
   EXPECT_EQ(Matched("8.0", "9.0 12.0", kCuda130), "");
 }
 
+TEST(Capabilities, AFamilyEntryServesItsLaterMembers) {
+  EXPECT_EQ(Matched("8.0+PTX 10.0f 12.0f", "10.3", "8.0 10.0 10.3"), "10.0f");
+  EXPECT_EQ(Matched("10.0a", "10.3", "10.0 10.3"), "");
+}
+
 TEST(Capabilities, OneThatNvccDroppedGivesWayToTheTarget) {
   EXPECT_EQ(Matched("7.0 8.0", kCuda130), "7.5 8.0");
 }

@@ -15,6 +15,7 @@ import argparse
 import ctypes
 import functools
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import json
@@ -22,6 +23,7 @@ import os
 import signal
 import tempfile
 import traceback
+import zipimport
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,12 +48,23 @@ def load_module(name: str, path: str) -> None:
             raise
 
 
+def load_zipped(name: str, folder: Path) -> None:
+    archive = str(folder / f"{name}.zip")
+    spec = importlib.machinery.ModuleSpec(name, None, origin=f"{archive}/__init__.py")
+    spec.submodule_search_locations = [str(folder), archive]
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module.__file__ = spec.origin
+    exec(zipimport.zipimporter(archive).get_code("__init__"), module.__dict__)
+
+
 def load_variant(folder: Path) -> None:
     described = folder / "metadata.json"
     metadata = json.loads(described.read_bytes()) if described.exists() else {}
     # The loader would download other kernels, and refuses while a Python dependency is missing.
     needs_more = metadata.get("kernel-depends") or metadata.get("python-depends")
     if needs_more or importlib.util.find_spec("kernels") is None:
+        if metadata.get("build-layout") == "zip":
+            return load_zipped(metadata["id"], folder)
         entry = next(
             path for path in (folder, *folder.iterdir()) if (path / "__init__.py").exists()
         )

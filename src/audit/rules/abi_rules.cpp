@@ -5,6 +5,7 @@
 
 #include "audit/abi.h"
 #include "audit/rules/rules.h"
+#include "audit/variant_name.h"
 
 namespace kiln::audit {
 namespace {
@@ -78,15 +79,18 @@ Limit PythonLimit(const Context& context, const NativeFile& file) {
     });
   }
   if (!name.ends_with(".abi3.so")) return {};
-  if (IsVariant(context)) return {{{3, 9}}, Severity::kWarning, "the Hub's Python 3.9"};
-  return {{{3, 999}}, context.ClaimSeverity(), "the name .abi3.so"};
+  if (!IsVariant(context)) return {{{3, 999}}, context.ClaimSeverity(), "the name .abi3.so"};
+  const Version named = VariantName::Parse(context.subject.Name()).python;
+  if (named.empty()) return {{{3, 9}}, Severity::kWarning, "the Hub's Python 3.9"};
+  return {named, context.ClaimSeverity(), "the variant's name"};
 }
 
 Limit TorchLimit(const Context& context) {
   const Version& asked = context.options.policy.torch_abi;
   if (!asked.empty()) return {asked, Severity::kError, "Torch " + asked.Text()};
   if (!IsVariant(context)) return {};
-  return {StableAbiOfVariant(context.subject.Name()), Severity::kError, "the variant's name"};
+  return {VariantName::Parse(context.subject.Name()).stable_abi, Severity::kError,
+          "the variant's name"};
 }
 
 Limit MacosLimit(const Context& context) {

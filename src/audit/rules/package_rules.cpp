@@ -6,6 +6,7 @@
 
 #include "audit/abi.h"
 #include "audit/rules/rules.h"
+#include "audit/variant_name.h"
 #include "package/variant.h"
 
 namespace kiln::audit {
@@ -127,54 +128,7 @@ void CheckDigest(const Context& context, const nlohmann::json& digest, Findings&
        fmt::format("if they were changed on purpose, run `{}`", context.RepairCommand())});
 }
 
-// "211" is 2.11.
-Version TorchInName(std::string_view digits) {
-  return Version::Leading(
-      fmt::format("{}.{}", digits.substr(0, 1), digits.substr(digits.empty() ? 0 : 1)));
-}
-
-std::string WhyComputeDoesNotFit(const std::string& compute, const toolchain::Torch& torch) {
-  if (compute == "cpu" || compute == "universal") return "";
-  if (compute == "cuda" || compute == "rocm") {
-    return (compute == "cuda" ? torch.cuda : torch.hip).empty() ? "is for " + compute : "";
-  }
-  if (compute.starts_with("cu")) {
-    const int number = Version::Leading(compute.substr(2))[0];
-    const bool fits = number / 10 == torch.cuda[0] && number % 10 <= torch.cuda[1];
-    return fits ? "" : fmt::format("is for CUDA {}.{}", number / 10, number % 10);
-  }
-  const bool fits =
-      compute == "rocm" + torch.hip.Compact() || compute == "xpu" + torch.xpu.Compact();
-  return fits ? "" : "is for " + compute;
-}
-
 }  // namespace
-
-Version StableAbiOfVariant(std::string_view name) {
-  constexpr std::string_view kPrefix = "torch-stable-abi";
-  return name.starts_with(kPrefix) ? TorchInName(name.substr(kPrefix.size())) : Version();
-}
-
-std::string WhyVariantDoesNotFit(const std::string& name, const toolchain::Python& python) {
-  const Strings parts = Split(name, '-');
-  const bool compiled = parts.size() >= 4 && (parts.back() == "linux" || parts.back() == "darwin" ||
-                                              parts.back() == "windows");
-  if (!compiled && (parts.size() != 2 || parts[0] != "torch")) return "";  // Loaded by its path.
-  if (compiled && (parts.back() != "linux" || parts.end()[-2] != python.machine)) {
-    return fmt::format("is for {} on {}", parts.back(), parts.end()[-2]);
-  }
-  if (!python.torch) return name.starts_with("torch") ? "needs Torch" : "";
-  const toolchain::Torch& torch = *python.torch;
-  if (const Version stable = StableAbiOfVariant(name); stable > torch.version) {
-    return fmt::format("needs Torch {} or newer", stable.Text());
-  }
-  if (const Version exact = TorchInName(parts[0].starts_with("torch") ? parts[0].substr(5) : "");
-      !exact.empty() && exact != torch.version.MajorMinor()) {
-    return "is for Torch " + exact.Text();
-  }
-  if (parts[1] == (torch.cxx11_abi ? "cxx98" : "cxx11")) return "is for the other std::string ABI";
-  return WhyComputeDoesNotFit(parts.end()[compiled ? -3 : -1], torch);
-}
 
 Finding NoVariantFits(const AuditOptions& options, const std::string& file,
                       const std::string& reasons) {

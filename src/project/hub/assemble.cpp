@@ -1,9 +1,14 @@
 #include "project/hub/assemble.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/version.h"
+#include "package/wheel.h"
+#include "package/zip.h"
 
 namespace kiln::project::hub {
 namespace {
@@ -65,6 +70,34 @@ nlohmann::json Provenance(const Context& context, const Plan& plan) {
   return json;
 }
 
+// In the zip layout, _ops.py and the module stay beside the archive, where the loader also looks.
+void WritePackage(const Context& context, const Plan& plan, const fs::path& folder) {
+  const Manifest& manifest = plan.project.manifest;
+  std::vector<package::PackedEntry> members;
+  for (const fs::path& file : plan.project.package_files) {
+    const fs::path name = file.lexically_relative(manifest.PackageDir());
+    const std::string bytes = ReadFile(plan.project.root / file);
+    if (manifest.zip_layout && name.extension() != ".so") {
+      members.push_back(package::Deflate(name, S_IFREG | 0644, bytes));
+    } else {
+      WriteFile(folder / name, bytes);
+    }
+  }
+  if (!manifest.zip_layout) return;
+  // Python finds a folder without __init__.py only if the archive lists it.
+  std::set<std::string> folders;
+  std::vector<package::ZipEntry> entries;
+  for (const package::PackedEntry& member : members) {
+    entries.push_back(member.entry);
+    for (fs::path at = member.entry.name; (at = at.parent_path()).has_filename();)
+      folders.insert(at);
+  }
+  for (const std::string& name : folders) entries.push_back({name + "/", S_IFDIR | 0755});
+  MakeDirectories(folder);
+  package::WriteZip(folder / (plan.ops_name + ".zip"), entries,
+                    package::SourceDateEpoch(context.env));
+}
+
 }  // namespace
 
 std::vector<compile::Root> RootsOf(const Plan& plan) {
@@ -81,10 +114,7 @@ std::vector<compile::Root> RootsOf(const Plan& plan) {
 void AssembleVariant(const Context& context, const Plan& plan, const fs::path& folder) {
   const Manifest& manifest = plan.project.manifest;
   const std::string& backend = plan.target.backend;
-  for (const fs::path& file : plan.project.package_files) {
-    WriteFile(folder / file.lexically_relative(manifest.PackageDir()),
-              ReadFile(plan.project.root / file));
-  }
+  WritePackage(context, plan, folder);
   WriteFile(folder / "_ops.py", plan.generated.at(plan.OpsFile()));
   if (plan.link) {
     WriteFile(folder / plan.link->output.filename(), ReadFile(plan.link->output), true);
@@ -100,7 +130,8 @@ void AssembleVariant(const Context& context, const Plan& plan, const fs::path& f
        .python_depends = ForBackend(manifest.python_depends, backend),
        .kernel_depends = ForBackend(manifest.kernel_depends, backend),
        .backend = backend,
-       .archs = plan.link ? plan.units.built_archs : ForBackend(manifest.declared_archs, backend)},
+       .archs = plan.link ? plan.units.built_archs : ForBackend(manifest.declared_archs, backend),
+       .zip_layout = manifest.zip_layout},
       Provenance(context, plan));
 }
 

@@ -187,9 +187,11 @@ class CommandWriter {
     return flags;
   }
 
-  // No RPATH: importing Torch or tvm-ffi first loads all of these.
+  // No RPATH: importing Torch or tvm-ffi first loads all of these. build.toml has no key for link
+  // flags, so kernels get cuBLAS and OpenMP through Torch's libraries, which must stay even where
+  // the kernel uses nothing of Torch's own.
   Strings Libraries() const {
-    Strings flags = {"-Wl,--as-needed"};
+    Strings flags = {"-Wl,--no-as-needed"};
     if (torch_ == nullptr) {
       Append(flags, {"-L" + (target_.tvm_ffi / "lib").string(), "-ltvm_ffi"});
     } else {
@@ -197,6 +199,7 @@ class CommandWriter {
       if (tools_.cuda) Append(flags, {"-ltorch_cuda", "-lc10_cuda"});
       if (tools_.rocm && !torch_->hip.empty()) Append(flags, {"-ltorch_hip", "-lc10_hip"});
     }
+    flags.emplace_back("-Wl,--as-needed");
     if (tools_.cuda) Append(flags, {"-L" + tools_.cuda->LibraryDir().string(), "-lcudart"});
     if (tools_.rocm) Append(flags, {"-L" + (tools_.rocm->root / "lib").string(), "-lamdhip64"});
     return flags;

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "project/hub/cutlass.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::hub {
@@ -15,14 +15,7 @@ namespace {
 using toolchain::Present;
 using toolchain::Version;
 
-const std::map<std::string, std::string>& CutlassReleases() {
-  static const std::map<std::string, std::string> releases = {
-      {"cutlass_2_10", "2.10.0"}, {"cutlass_3_5", "3.5.1"}, {"cutlass_3_6", "3.6.0"},
-      {"cutlass_3_8", "3.8.0"},   {"cutlass_3_9", "3.9.2"}, {"cutlass_4_0", "4.0.0"},
-      {"cutlass_4_4", "4.4.2"},   {"cutlass_4_5", "4.5.2"},
-  };
-  return releases;
-}
+constexpr std::string_view kStableAbiShim = "torch-stable-abi-shim";
 
 // Empty for releases before version.h was added.
 Version CutlassVersionIn(const fs::path& root) {
@@ -61,18 +54,20 @@ fs::path NamedFolder(const std::string& name, const Context& context) {
 }  // namespace
 
 Strings KnownDependencies() {
-  Strings names = {"torch", "sycl_tla", "metal-cpp"};
+  Strings names = {"torch", "sycl_tla", "metal-cpp", std::string(kStableAbiShim)};
   for (const auto& [name, release] : CutlassReleases()) names.push_back(name);
   return names;
 }
 
 std::optional<Dependency> FindDependency(const std::string& name, const Context& context,
-                                         const toolchain::Python& python) {
+                                         const toolchain::Python& python, bool download) {
   const fs::path named = NamedFolder(name, context);
+  // The C shim of the stable ABI comes with Torch's headers and libraries.
+  if (name == kStableAbiShim && named.empty()) return Dependency{name, python.RequireTorch().root};
   if (!CutlassReleases().contains(name)) {
     return named.empty() ? std::nullopt : std::optional(DependencyIn(name, named));
   }
-  const Version wanted = Version::Leading(CutlassReleases().at(name)).MajorMinor();
+  const Version wanted = Version::Leading(CutlassReleases().at(name).version).MajorMinor();
   if (!named.empty()) {
     if (!Present(named / "include/cutlass/cutlass.h")) {
       throw InputError(
@@ -90,17 +85,15 @@ std::optional<Dependency> FindDependency(const std::string& name, const Context&
   for (const fs::path& root : installed) {
     if (CutlassVersionIn(root) == wanted) return DependencyIn(name, root);
   }
-  if (context.provisioner == nullptr) return std::nullopt;
-  const fs::path site =
-      context.provisioner->InstallPackage("nvidia-cutlass", CutlassReleases().at(name) + ".*");
-  return DependencyIn(name, site / "cutlass_library/source");
+  const std::optional<fs::path> kept = CutlassInStore(name, context, python, download);
+  return kept ? std::optional(DependencyIn(name, *kept)) : std::nullopt;
 }
 
 std::string HowToGet(const std::string& name) {
   const std::string flag = fmt::format("pass --depend {}=DIR", name);
   if (!CutlassReleases().contains(name)) return flag;
-  return fmt::format("{} with a checkout of CUTLASS v{}, or install that version of nvidia-cutlass",
-                     flag, CutlassReleases().at(name));
+  return fmt::format("{} with a checkout of CUTLASS v{}, or let a build download it", flag,
+                     CutlassReleases().at(name).version);
 }
 
 }  // namespace kiln::project::hub

@@ -19,10 +19,10 @@ struct Dependency {
 };
 
 // The folder given with --depend. For CUTLASS also $CUTLASS_SRC_DIR, or a package of the right
-// version in the environment, or one installed on demand. Warns if the user's folder has another
-// version.
+// version in the environment, or one in the store, which `download` lets it fetch. Warns if the
+// user's folder has another version.
 std::optional<Dependency> FindDependency(const std::string& name, const Context& context,
-                                         const toolchain::Python& python);
+                                         const toolchain::Python& python, bool download);
 
 // What to tell a user who lacks it.
 std::string HowToGet(const std::string& name);

@@ -70,7 +70,7 @@ std::string PlanAsText(const Plan& plan, const fs::path& output) {
 
 std::string DescribeKernel(const Context& context, nlohmann::json& json) {
   // A real build works in the store. This folder only gives the commands a place.
-  const Plan plan = MakePlan(context, context.options.output / ".build");
+  const Plan plan = MakePlan(context, context.options.output / ".build", /*download=*/false);
   const fs::path output = context.options.output / plan.target.variant;
   json = PlanAsJson(plan, output);
   return PlanAsText(plan, output);

@@ -4,6 +4,7 @@
 //   3  [general] lists `backends`.
 //   4  `version`, `license` and a framework table are required.
 //   5  [general] says `edition = 5`.
+//   6  Kernels have a `language` again, such as "cpp-cuda", in place of `backend`.
 #include "project/hub/manifest.h"
 
 #include <fmt/core.h>
@@ -19,7 +20,7 @@ namespace {
 
 std::vector<const TomlValue*> FrameworkTables(const TomlValue& file) {
   std::vector<const TomlValue*> tables;
-  for (const char* key : {"torch", "torch-noarch", "tvm-ffi"}) {
+  for (const char* key : {"torch", "torch-noarch", "mlx-noarch", "tvm-ffi"}) {
     if (const TomlValue* table = file.Find(key)) tables.push_back(table);
   }
   return tables;
@@ -28,9 +29,10 @@ std::vector<const TomlValue*> FrameworkTables(const TomlValue& file) {
 int DetectEdition(const TomlValue& file) {
   const TomlValue& general = file.Require("general");
   if (const TomlValue* edition = general.Find("edition")) {
-    if (edition->Integer() == 5) return 5;
-    edition->Refuse(fmt::format("is {}, which is not supported", edition->Integer()),
-                    "write edition = 5; editions 1 to 4 have no such key");
+    if (edition->Integer() == 5 || edition->Integer() == 6) return edition->Integer();
+    edition->Refuse(
+        fmt::format("is {}, which is not supported", edition->Integer()),
+        "write edition = 5 or 6, or upgrade torchkiln; editions 1 to 4 have no such key");
   }
   if (general.Find("backends") != nullptr) {
     const bool complete = general.Find("version") != nullptr &&
@@ -100,10 +102,16 @@ void ReadOldGeneral(const TomlValue& general, Manifest& manifest) {
 }
 
 void ReadGeneral(const TomlValue& general, Manifest& manifest) {
-  general.AllowOnly({"name", "edition", "version", "license", "backends", "upstream", "source",
-                     "python-depends", "kernel-depends", "hub", "cuda", "xpu", "neuron", "tpu"});
+  Strings keys = {
+      "name",           "edition",        "version", "license", "backends", "upstream", "source",
+      "python-depends", "kernel-depends", "hub",     "cuda",    "xpu",      "neuron",   "tpu"};
+  if (manifest.edition >= 6) keys.emplace_back("build-layout");
+  general.AllowOnly(keys);
+  if (const TomlValue* layout = general.Find("build-layout")) {
+    manifest.zip_layout = ReadChoice(*layout, {"files", "zip"}) == "zip";
+  }
   const auto field = [&](const char* key) {
-    return manifest.edition == 5 ? &general.Require(key) : general.Find(key);
+    return manifest.edition >= 5 ? &general.Require(key) : general.Find(key);
   };
   if (const TomlValue* version = field("version")) {
     manifest.version = version->Integer();
@@ -139,7 +147,7 @@ void ReadTorchTable(const TomlValue& table, Manifest& manifest) {
 
 void ReadFramework(const TomlValue& file, Manifest& manifest) {
   const std::vector<const TomlValue*> tables = FrameworkTables(file);
-  if (tables.empty() && manifest.edition == 5) {
+  if (tables.empty() && manifest.edition >= 5) {
     file.Refuse("has no framework table", "add [torch], [torch-noarch] or [tvm-ffi]");
   }
   if (tables.empty()) return;
@@ -151,8 +159,14 @@ void ReadFramework(const TomlValue& file, Manifest& manifest) {
     ReadTorchTable(table, manifest);
   } else if (table.key() == "tvm-ffi") {
     table.AllowOnly({"src", "include", "cxx-flags", "pyext"});
-    table.Require("src");
+    if (manifest.edition < 6) table.Require("src");
     manifest.framework = Framework::kTvmFfi;
+  } else if (table.key() == "mlx-noarch") {
+    table.AllowOnly({"pyext"});
+    if (manifest.backends != Strings{"metal"}) {
+      table.Refuse("supports only the metal backend", R"(write backends = ["metal"])");
+    }
+    manifest.mlx = true;
   } else {
     table.AllowOnly(
         {"pyext", "cuda-capabilities", "cuda_capabilities", "rocm-archs", "rocm_archs"});
@@ -214,7 +228,7 @@ fs::path ManifestPath(const fs::path& source) {
 
 Manifest ReadManifest(const fs::path& path) {
   const TomlValue file = TomlValue::Read(path);
-  file.AllowOnly({"general", "torch", "torch-noarch", "tvm-ffi", "kernel"});
+  file.AllowOnly({"general", "torch", "torch-noarch", "mlx-noarch", "tvm-ffi", "kernel"});
   Manifest manifest{.path = path, .edition = DetectEdition(file)};
   const TomlValue& general = file.Require("general");
   (manifest.edition <= 2 ? ReadOldGeneral : ReadGeneral)(general, manifest);

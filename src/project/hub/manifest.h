@@ -33,6 +33,7 @@ struct Section {
   std::optional<toolchain::CudaArchs> cuda_archs;
   std::optional<Strings> rocm_archs;
   toolchain::Version cuda_minver;
+  bool rust = false;  // Cargo builds it. Nothing but `backend` is read.
 };
 
 // Inclusive. An empty end is open.
@@ -49,7 +50,7 @@ struct VersionRange {
 // of them under "".
 struct Manifest {
   fs::path path;
-  int edition = 5;
+  int edition = 6;
   std::string name;         // As the Hub spells it: "causal-conv1d".
   std::string module_name;  // Its Python package: "causal_conv1d".
   std::int64_t version = 1;
@@ -60,8 +61,10 @@ struct Manifest {
   std::map<std::string, Strings> python_depends;
   std::map<std::string, std::vector<package::KernelDependency>> kernel_depends;
   VersionRange cuda;
+  bool zip_layout = false;
 
   Framework framework = Framework::kPythonOnly;
+  bool mlx = false;  // A Python-only kernel for MLX rather than Torch.
   Section binding;
   Strings package_extensions = {"py", "pyi"};
   VersionRange torch;

@@ -34,8 +34,8 @@ toolchain::CudaArchs ReadCapabilities(const TomlValue& list) {
   return toolchain::Merged(std::move(archs));
 }
 
-void CheckSectionKeys(const TomlValue& table, const std::string& backend) {
-  Strings allowed = {"backend", "src", "depends", "include", "cxx-flags"};
+void CheckSectionKeys(const TomlValue& table, const std::string& backend, const char* tag) {
+  Strings allowed = {tag, "src", "depends", "include", "cxx-flags"};
   for (const auto& [owner, keys] : BackendKeys()) {
     for (const std::string& key : keys) {
       if (owner == backend) allowed.push_back(key);
@@ -63,6 +63,25 @@ Section ReadKernelSection(const TomlValue& table, const std::string& backend) {
   if (const TomlValue* list = table.Find("rocm-archs")) section.rocm_archs = list->StringList();
   section.cuda_minver = ReadVersionOr(table, "cuda-minver");
   return section;
+}
+
+Section ReadSectionOfLanguage(const TomlValue& table) {
+  if (const TomlValue* old = table.Find("backend")) {
+    old->Refuse("is `language` since edition 6",
+                fmt::format(R"(write language = "cpp-{}")", old->String()));
+  }
+  const std::string& language = ReadChoice(
+      table.Require("language"), {"cpp-cpu", "cpp-cuda", "cpp-metal", "cpp-rocm", "cpp-xpu",
+                                  "rust-cpu", "rust-cuda-oxide", "rust-cutile"});
+  if (language.starts_with("rust-")) {
+    return {.name = "kernel." + table.key(),
+            .place = table.place(),
+            .backend = language == "rust-cpu" ? "cpu" : "cuda",
+            .rust = true};
+  }
+  const std::string backend = language.substr(language.find('-') + 1);
+  CheckSectionKeys(table, backend, "language");
+  return ReadKernelSection(table, backend);
 }
 
 }  // namespace
@@ -112,10 +131,11 @@ Section ReadBindingSection(const TomlValue& table) {
 }
 
 std::vector<Section> ReadKernelSections(const TomlValue& table, int edition) {
+  if (edition >= 6) return {ReadSectionOfLanguage(table)};
   if (edition > 1) {
     const std::string& backend =
         ReadChoice(table.Require("backend"), {"cpu", "cuda", "metal", "rocm", "xpu"});
-    CheckSectionKeys(table, backend);
+    CheckSectionKeys(table, backend, "backend");
     return {ReadKernelSection(table, backend)};
   }
   table.AllowOnly({"language", "src", "depends", "include", "cuda-capabilities", "rocm-archs"});

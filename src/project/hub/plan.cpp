@@ -37,13 +37,14 @@ void GenerateFiles(Plan& plan) {
 
 }  // namespace
 
-Plan MakePlan(const Context& context, const fs::path& build_dir) {
+Plan MakePlan(const Context& context, const fs::path& build_dir, bool download) {
   Plan plan{.project = OpenProject(context.store, context.options.source), .build_dir = build_dir};
   plan.target = ChooseTarget(plan.project.manifest, context);
   CheckRegistrations(context.store, plan.project, plan.target.python.executable);
   plan.units = CollectUnits(plan.project, plan.target);
   for (const std::string& name : plan.units.depends) {
-    if (std::optional<Dependency> found = FindDependency(name, context, plan.target.python)) {
+    if (std::optional<Dependency> found =
+            FindDependency(name, context, plan.target.python, download)) {
       plan.dependencies.push_back(std::move(*found));
     } else {
       plan.missing.push_back(name);

@@ -53,7 +53,12 @@ toolchain::Version FindTvmFfi(Target& target) {
 
 std::string ComputeName(const Target& target) {
   const std::optional<toolchain::Torch>& torch = target.python.torch;
-  if (target.tools && target.tools->cuda) return "cu" + target.tools->cuda->version.Compact();
+  if (target.tools && target.tools->cuda) {
+    // The loader passes over a variant of a later minor version than Torch's. What a later nvcc
+    // makes does run with Torch's runtime, and the import check shows that no symbol is missing.
+    const toolchain::Version& nvcc = target.tools->cuda->version;
+    return "cu" + (torch ? std::min(nvcc, torch->cuda) : nvcc).Compact();
+  }
   if (target.tools && target.tools->rocm) {
     return "rocm" +
            (torch && !torch->hip.empty() ? torch->hip : target.tools->rocm->version).Compact();
@@ -123,7 +128,7 @@ Target ChooseTarget(const Manifest& manifest, const Context& context) {
   Target target{.python = toolchain::FindPython(context.store, selection.python, context.env)};
   target.backend = ChooseBackend(manifest, selection.backend, target.python);
   if (IsPythonOnly(manifest, target.backend)) {
-    target.variant = "torch-" + target.backend;
+    target.variant = (manifest.mlx ? "mlx-" : "torch-") + target.backend;
     return target;
   }
   target.framework = manifest.framework;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -50,6 +51,11 @@ class UnitCollector {
   }
 
   void Add(const Section& section) {
+    if (section.rust) {
+      throw InputError(fmt::format("{}: [{}] is written in Rust, which cannot be built yet",
+                                   section.place, section.name),
+                       "build this backend with the Hub's kernel-builder");
+    }
     if (tools_.cuda && tools_.cuda->version < section.cuda_minver) {
       log::Note(fmt::format("leaving out [{}], which needs CUDA {}", section.name,
                             section.cuda_minver.Text()));
@@ -75,12 +81,17 @@ class UnitCollector {
       unit.cuda_archs.insert(unit.cuda_archs.end(), cuda_archs.begin(), cuda_archs.end());
       unit.cuda_archs = toolchain::Merged(unit.cuda_archs);
       AppendMissing(unit.rocm_archs, rocm_archs);
+      first_section_.emplace(source.path, &section);
     }
   }
 
   Units Finish() {
     std::erase(result_.depends, "torch");
-    for (const Unit& unit : result_.units) {
+    ReportGaps();
+    for (Unit& unit : result_.units) {
+      if (unit.language == Language::kGpu && unit.cuda_archs.empty() && unit.rocm_archs.empty()) {
+        BuildForOwnGpu(*first_section_.at(unit.source), unit);
+      }
       AppendMissing(result_.built_archs,
                     tools_.cuda ? ArchTexts(unit.cuda_archs) : unit.rocm_archs);
     }
@@ -89,6 +100,13 @@ class UnitCollector {
   }
 
  private:
+  // A section that will not run on some of the chosen architectures.
+  struct Gap {
+    const Section* section;
+    Strings offered;
+    Strings dropped;
+  };
+
   Unit& UnitFor(const fs::path& source, Language language) {
     const auto found = std::ranges::find(result_.units, source, &Unit::source);
     return found != result_.units.end() ? *found
@@ -111,7 +129,7 @@ class UnitCollector {
     for (const CudaArch& arch : tools_.cuda_archs) {
       if (!RunsOn(matched, arch.number)) dropped.push_back(arch.Text());
     }
-    Narrow(section, "capabilities", ArchTexts(*section.cuda_archs), dropped);
+    Narrow(section, ArchTexts(*section.cuda_archs), dropped);
     if (dropped.empty() && matched != tools_.cuda_archs) {
       log::Note(fmt::format("[{}] lists its capabilities, so it is built for {}", section.name,
                             Join(ArchTexts(matched), " ")));
@@ -127,28 +145,71 @@ class UnitCollector {
       const bool offered = std::ranges::count(*section.rocm_archs, Split(arch, ':')[0]) > 0;
       (offered ? matched : dropped).push_back(arch);
     }
-    Narrow(section, "architectures", *section.rocm_archs, dropped);
+    Narrow(section, *section.rocm_archs, dropped);
     return matched;
   }
 
-  void Narrow(const Section& section, std::string_view noun, const Strings& offered,
-              const Strings& dropped) {
-    if (dropped.size() == tools_.Archs().size()) {
-      throw InputError(
-          fmt::format("{}: [{}] has an empty set of {}: it lists {}, and the build is for {}",
-                      section.place, section.name, noun, Join(offered, " "), Join(dropped, " ")),
-          "add one that it lists to --arch, or extend its list");
+  void Narrow(const Section& section, const Strings& offered, const Strings& dropped) {
+    for (const std::string& arch : tools_.Archs()) {
+      if (std::ranges::count(dropped, arch) == 0) served_.push_back(arch);
     }
-    if (dropped.empty()) return;
-    log::Warn(fmt::format("{}: [{}] lists only {}, so its kernels will not run on {}",
-                          section.place, section.name, Join(offered, " "), Join(dropped, " ")));
+    if (!dropped.empty()) gaps_.push_back({&section, offered, dropped});
     for (const std::string& arch : dropped) std::erase(result_.covered_archs, arch);
+  }
+
+  // Attention kernels have a section for each GPU generation, and choose one when they run. So a
+  // gap is a fault only where no other section fills it.
+  void ReportGaps() const {
+    const bool any_runs = std::ranges::any_of(result_.units, [](const Unit& unit) {
+      return !unit.cuda_archs.empty() || !unit.rocm_archs.empty();
+    });
+    for (const auto& [section, offered, dropped] : gaps_) {
+      if (!any_runs && !first_section_.empty()) {
+        throw InputError(
+            fmt::format("{}: [{}] has an empty set of {}: it lists {}, and the build is for {}",
+                        section->place, section->name,
+                        tools_.cuda ? "capabilities" : "architectures", Join(offered, " "),
+                        Join(dropped, " ")),
+            "add one that it lists to --arch, or extend its list");
+      }
+      const std::string gap =
+          fmt::format("{}: [{}] lists only {}, so its kernels will not run on {}", section->place,
+                      section->name, Join(offered, " "), Join(dropped, " "));
+      const auto served = [&](const std::string& arch) {
+        return std::ranges::count(served_, arch) != 0;
+      };
+      if (std::ranges::all_of(dropped, served)) {
+        log::Note(gap + "; another section will");
+      } else {
+        log::Warn(gap);
+      }
+    }
+  }
+
+  // The binding refers to its functions, so it cannot be left out. One target is the least work.
+  void BuildForOwnGpu(const Section& section, Unit& unit) const {
+    for (const CudaArch& arch : section.cuda_archs.value_or(CudaArchs())) {
+      if (!tools_.cuda || !unit.cuda_archs.empty()) break;
+      const CudaArch known = toolchain::InToolkitsTerms({arch.number, arch.suffix}, *tools_.cuda);
+      if (tools_.cuda->Supports(known)) unit.cuda_archs = {known};
+    }
+    if (tools_.rocm && section.rocm_archs && !section.rocm_archs->empty()) {
+      unit.rocm_archs = {section.rocm_archs->front()};
+    }
+    if (!unit.cuda_archs.empty() || !unit.rocm_archs.empty()) return;
+    throw InputError(
+        fmt::format("{}: [{}] lists no architecture that this toolkit can build for", section.place,
+                    section.name),
+        "use another toolkit; a section with a `cuda-minver` is left out by older ones");
   }
 
   const Project& project_;
   const Target& target_;
   toolchain::Toolchain tools_;
   Units result_;
+  std::vector<Gap> gaps_;
+  Strings served_;  // The chosen architectures on which some section that has a list runs.
+  std::map<fs::path, const Section*> first_section_;  // Of each GPU source.
 };
 
 }  // namespace

@@ -27,8 +27,8 @@ struct Units {
   Strings covered_archs;  // The chosen architectures on which all of them run.
 };
 
-// Throws InputError for a listed file that is missing, and for a section that can be built for none
-// of the chosen architectures. Warns of each architecture or section that is left out.
+// Throws InputError for a listed file that is missing, and if no section runs on any of the chosen
+// architectures. Tells of each architecture or section that is left out.
 Units CollectUnits(const Project& project, const Target& target);
 
 }  // namespace kiln::project::hub
