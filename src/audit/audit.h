@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "audit/audit_options.h"
 #include "audit/report.h"
 #include "base/environment.h"
 #include "base/files.h"
@@ -15,40 +16,7 @@ namespace kiln::audit {
 struct AbiPolicy;
 struct Subject;
 
-// The GPUs that kernels must launch on.
-struct GpuTargets {
-  toolchain::CudaArchs nvidia;
-  Strings amd;
-  bool requested = false;     // By the user, rather than found on this machine.
-  toolchain::Version driver;  // The CUDA version of the driver here; empty if there is none.
-
-  // A list of NVIDIA and AMD targets. Throws InputError, which names `origin`.
-  static GpuTargets Parse(std::string_view list, std::string_view origin);
-};
-
-// Limits asked for, besides those that a wheel's tags or a variant's name claim. Empty: none.
-struct Policy {
-  toolchain::Version manylinux;  // 2.28
-  toolchain::Version python_abi;
-  toolchain::Version torch_abi;
-  toolchain::Version macos;
-};
-
 Policy ParsePolicy(const AbiPolicy& policy);  // Throws InputError.
-
-struct AuditOptions {
-  std::optional<toolchain::Python> python;
-  Environment env;
-  GpuTargets gpus;
-  Policy policy;
-  bool check_loading = true;
-
-  // After a build, a claim that does not hold is no reason to throw away an output that works.
-  bool after_build = false;
-  std::vector<fs::path> build_folders;
-
-  fs::path SitePackages() const { return python ? python->site_packages : "/site-packages"; }
-};
 
 // The driver and the GPUs of this machine.
 GpuTargets FindGpus(store::Store& store, const toolchain::Python& python, const Environment& env);

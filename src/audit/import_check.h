@@ -3,7 +3,7 @@
 #include <set>
 #include <string>
 
-#include "audit/check.h"
+#include "audit/output_check.h"
 #include "audit/report.h"
 #include "audit/subject.h"
 

@@ -38,6 +38,10 @@ class NativeFile {
   bool IsExtension() const {
     return !IsProgram() && (IsPythonModule() || Needs(LibraryKind::kTorch));
   }
+  // Only for a library, which must be allowed to change the stack of a running process.
+  bool AsksForExecutableStack() const {
+    return IsLinkedElf() && elf->executable_stack_flag() && !IsProgram();
+  }
   bool Needs(LibraryKind kind) const;
   std::vector<std::string_view> Needed() const;
   // The entries of its RUNPATH or else RPATH, as they are written.

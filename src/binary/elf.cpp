@@ -56,16 +56,21 @@ ElfFile::ElfFile(std::string_view bytes, std::string name)
   const std::uint16_t names_index = header.U16();
   if (segment_count != 0) {
     ReadSegments(file_.Table(segments_offset, segment_count, segment_size, "the program header"),
-                 segment_size);
+                 segments_offset, segment_size);
   }
   if (sections_offset != 0) ReadSections(sections_offset, section_size, section_count, names_index);
 }
 
-void ElfFile::ReadSegments(Reader table, std::uint64_t entry_size) {
+void ElfFile::ReadSegments(Reader table, std::uint64_t table_offset, std::uint64_t entry_size) {
   while (table.remaining() != 0) {
     Reader entry = table.Slice(table.position(), entry_size, "a program header");
-    table.Skip(entry_size);
     Segment segment{.type = entry.U32()};
+    const std::uint64_t flags = is_64_bit() ? 4 : 24;
+    if (segment.type == PT_GNU_STACK && (entry.At(flags).U32() & PF_X) != 0) {
+      const bool big_endian = file_.At(EI_DATA).U8() == ELFDATA2MSB;
+      executable_stack_flag_ = table_offset + table.position() + flags + (big_endian ? 3 : 0);
+    }
+    table.Skip(entry_size);
     if (is_64_bit()) entry.Skip(4);  // The flags.
     segment.offset = entry.Word();
     segment.address = entry.Word();

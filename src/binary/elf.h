@@ -78,6 +78,9 @@ class ElfFile {
   // Those that apply to `section`.
   std::vector<Relocation> Relocations(const Section& section) const;
 
+  // If PT_GNU_STACK asks for an executable stack, the offset of the byte that holds its PF_X.
+  std::optional<std::uint64_t> executable_stack_flag() const { return executable_stack_flag_; }
+
  private:
   friend class DynamicInfo;
   struct Segment {
@@ -85,7 +88,7 @@ class ElfFile {
     std::uint64_t offset, address, file_size;
   };
 
-  void ReadSegments(Reader table, std::uint64_t entry_size);
+  void ReadSegments(Reader table, std::uint64_t table_offset, std::uint64_t entry_size);
   void ReadSections(std::uint64_t offset, std::uint64_t entry_size, std::uint64_t count,
                     std::uint32_t names_index);
   Reader Contents(std::uint32_t section, std::string_view part) const;
@@ -98,6 +101,7 @@ class ElfFile {
   std::uint16_t type_ = 0;
   std::uint16_t machine_ = 0;
   std::vector<Segment> segments_;
+  std::optional<std::uint64_t> executable_stack_flag_;
   std::vector<Section> sections_;
   std::multimap<std::uint32_t, std::uint32_t> relocation_sections_;  // By the one they apply to.
 };

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "toolchain/cuda_parts.h"
 #include "toolchain/gpu.h"
 
 namespace kiln::toolchain {
@@ -25,6 +26,7 @@ CudaToolkit RequireCuda(store::Store& store, const Python& python, const Environ
   }
   const std::optional<CudaToolkit> cuda = FindCuda(store, python, env);
   if (!cuda) throw InputError("no CUDA compiler (nvcc) was found", HowToGetNvcc(python));
+  if (const auto mixed = FindMixedParts(*cuda)) log::Warn(mixed->message, mixed->hint);
   if (!python.torch || python.torch->cuda.MajorMinor() == cuda->version.MajorMinor()) return *cuda;
   const std::string skew = fmt::format(
       "Torch {} was built with CUDA {}, but nvcc in {} (from {}) is {}", python.torch->full_version,

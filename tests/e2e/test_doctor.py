@@ -123,3 +123,53 @@ def test_modules_that_are_absent_crash_or_are_for_another_python(doctor, warm_ki
     (environment.site / "dies.py").write_text("import os\nos.abort()\n")
     assert "the interpreter died" in finding(doctor("dies"), "import-failed")["message"]
     assert "torchkiln audit" in warm_kiln("doctor", "dist/p.whl", status=2).stderr
+
+
+def test_what_the_import_itself_said_is_shown_and_advised_on(doctor, environment):
+    (environment.site / "old.py").write_text(
+        "print('A module that was compiled using NumPy 1.x cannot be run in')\n"
+        "try: raise KeyError('the first fault')\n"
+        "except KeyError: raise ImportError('it failed')\n"
+    )
+    found = finding(doctor("old"), "import-failed")
+    for words in ("it failed", "old.py:3", "the first fault", "using NumPy 1.x"):
+        assert words in found["message"]
+    assert "numpy<2" in found["hint"]
+    (environment.site / "odd.py").write_text("raise ValueError\n")
+    assert "found no cause" in finding(doctor("odd"), "import-failed")["hint"]
+
+
+def test_a_checkout_that_hides_the_installed_package(doctor, environment, tmp_path):
+    for root in (environment.site, tmp_path / "checkout"):
+        (root / "p").mkdir(parents=True)
+        (root / "p/__init__.py").write_text("import p.ext\n")
+    extension(environment.site / "p/ext.so")
+    (environment.site / "user.py").write_text("import p\n")
+    for module in ("p", "user"):
+        found = finding(doctor(module, cwd=tmp_path / "checkout"), "shadowed")
+        assert f"checkout/p hides {environment.site}/p" in found["message"]
+
+
+def test_a_module_whose_library_another_package_overwrote(doctor, environment, tmp_path):
+    name = "nvidia/nccl/lib/libnccl.so.2"
+    for release, source in (("cu13", "int shrink() { return 0; }"), ("cu12", "")):
+        library = named_library(tmp_path / release / "libnccl.so.2", source)
+        path = wheel(
+            tmp_path / f"nvidia_nccl_{release}-2.0-{TAG}.whl", {name: library.read_bytes()}
+        )
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(environment.site)
+    source = 'extern "C" int shrink(); auto* used = shrink;'
+    extension(environment.site / "ext.so", source, library, "-Wl,-rpath,$ORIGIN/nvidia/nccl/lib")
+    assert "now that of nvidia-nccl-cu12" in finding(doctor("ext"), "overwritten-files")["message"]
+
+
+def test_wheels_of_several_releases_get_their_pins(doctor, warm_kiln, environment):
+    env = toolkit(environment.site / "nvidia/cu13", "13.0.1", "13.0.1")
+    for name in ("nvidia_cuda_nvcc-13.0.88", "nvidia_nvvm-13.5.37"):
+        (environment.site / f"{name}.dist-info").mkdir()
+    hint = finding(doctor(status=0, env=env), "toolkit-mismatch")["hint"]
+    assert "'nvidia-nvvm==13.0.*'" in hint and "nvidia-cuda-nvcc" not in hint
+    assert (
+        hint in warm_kiln("run", "--python", environment.root, "--arch=9.0", "true", env=env).stderr
+    )

@@ -150,3 +150,15 @@ def test_a_patch_that_goes_wrong_is_caught(warm_kiln, small_torch, tmp_path):
         in warm_kiln("repair", *arguments, status=1, env={"PATH": str(tmp_path)}).stderr
     )
     assert not (tmp_path / "out").exists()
+
+
+def test_an_executable_stack_is_found_and_cleared(repair, warm_kiln, small_torch, tmp_path):
+    library = extension(tmp_path / "ext.so", "", "-Wl,-z,execstack")
+    report = repair(library)
+    assert report["changes"] == ["ext.so: no longer asks for an executable stack"]
+    assert report["findings"] == []
+    headers = subprocess.check_output(["readelf", "-lW", tmp_path / "out/ext.so"], text=True)
+    (stack,) = (line for line in headers.splitlines() if "GNU_STACK" in line)
+    assert stack.split()[-2] == "RW"
+    audit = warm_kiln.json("audit", library, "--python", small_torch.python, "--policy-only")
+    assert "glibc 2.41" in finding(audit, "executable-stack")["message"]

@@ -9,6 +9,8 @@
 #include "audit/loader.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "toolchain/advice.h"
+#include "toolchain/cuda_parts.h"
 #include "toolchain/probe.h"
 #include "toolchain/toolchain.h"
 
@@ -234,10 +236,14 @@ void Doctor::CheckCudaParts(const toolchain::CudaToolkit& cuda) {
           ? RunProcess({.argv = {ptxas, "--version"}, .timeout_seconds = 60}).out
           : "";
   check("ptxas", ptxas, VersionAfterMarker(banner, ", V"));
-  const int number =
-      VersionAfterMarker(TryReadFile(header).value_or(""), "#define CUDART_VERSION")[0];
-  check("cuda-headers", header,
-        number == 0 ? Version() : Version{{number / 1000, number % 1000 / 10}});
+  if (const auto mixed = toolchain::FindMixedParts(cuda)) {
+    const Version headers = toolchain::HeaderRelease(cuda);
+    Say("cuda-headers", headers.Text());
+    Add("toolkit-mismatch", headers[0] == cuda.version[0] ? Severity::kWarning : Severity::kError,
+        header, mixed->message, mixed->hint);
+  } else {
+    check("cuda-headers", header, toolchain::HeaderRelease(cuda));
+  }
   for (const toolchain::CudaArch& gpu : options_.gpus.nvidia) {
     if (cuda.Supports(gpu)) continue;
     Add("toolkit-mismatch", Severity::kWarning, cuda.installed,
@@ -270,9 +276,12 @@ void Doctor::CheckCompilers(const std::optional<toolchain::CudaToolkit>& cuda) {
                   .timeout_seconds = 300});
   Say("trial-compile", trial.ok() ? "works" : "fails");
   if (trial.ok()) return;
+  const std::string advice = toolchain::AdviceFor(trial.out);
   Add("toolkit-mismatch", Severity::kError, cuda->installed,
       fmt::format("nvcc cannot compile a one-line kernel:\n{}", Trim(trial.out.substr(0, 1500))),
-      "install every part of the toolkit from one release, and a compiler that it supports");
+      advice.empty()
+          ? "install every part of the toolkit from one release, and a compiler that it supports"
+          : advice);
 }
 
 }  // namespace

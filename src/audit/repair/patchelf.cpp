@@ -1,6 +1,8 @@
 #include "audit/repair/patchelf.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <set>
@@ -60,6 +62,13 @@ bool CameOutAsAsked(const NativeFile& file, const ElfEdit& edit, const fs::path&
 void WritePatched(const NativeFile& file, const ElfEdit& edit, const fs::path& copy,
                   const AuditOptions& options) {
   WriteFile(copy, file.content.bytes(), /*executable=*/true);
+  if (const auto flag = file.elf->executable_stack_flag(); flag && edit.clear_executable_stack) {
+    const char cleared = static_cast<char>(file.content.bytes()[*flag] & ~PF_X);
+    const Fd fd(open(copy.c_str(), O_WRONLY | O_CLOEXEC));
+    if (pwrite(fd.get(), &cleared, 1, static_cast<off_t>(*flag)) != 1) {
+      ThrowSystemError("cannot write " + copy.string());
+    }
+  }
   // One change at a time: some releases of patchelf mix up several.
   const auto run = [&](Strings arguments) {
     arguments.insert(arguments.begin(), FindPatchelf(options));

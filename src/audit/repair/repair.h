@@ -1,14 +1,9 @@
 #pragma once
 
 #include "audit/audit.h"
+#include "audit/repair/repair_plan.h"
 
 namespace kiln::audit {
-
-struct RepairOptions {
-  fs::path output;             // The folder for the copy; absolute.
-  bool strip_runpath = false;  // Leave finding Torch and CUDA to `import torch`, in wheels too.
-  Strings excluded;            // Libraries not to bundle, by the name they are needed under.
-};
 
 struct RepairResult {
   fs::path output;  // The mended copy.

@@ -99,6 +99,10 @@ void RepairPlanner::PlanFile(const Placed& placed) {
         fmt::format("{}: search path {}", placed.name,
                     search_path.empty() ? "removed" : "set to " + Join(search_path, ":")));
   }
+  edit.clear_executable_stack = file.AsksForExecutableStack();
+  if (edit.clear_executable_stack) {
+    plan_.changes.push_back(placed.name + ": no longer asks for an executable stack");
+  }
   if (!edit.empty()) plan_.rewrites[placed.name] = {&file, edit};
 }
 

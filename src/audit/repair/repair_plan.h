@@ -6,9 +6,14 @@
 
 #include "audit/loader.h"
 #include "audit/repair/patchelf.h"
-#include "audit/repair/repair.h"
 
 namespace kiln::audit {
+
+struct RepairOptions {
+  fs::path output;             // The folder for the copy; absolute.
+  bool strip_runpath = false;  // Leave finding Torch and CUDA to `import torch`, in wheels too.
+  Strings excluded;            // Libraries not to bundle, by the name they are needed under.
+};
 
 // How a subject's native files must change. Names are those in the subject.
 struct RepairPlan {

@@ -136,6 +136,19 @@ void CheckEntryPoint(const NativeFile& file, Findings& findings) {
   }
 }
 
+void CheckStack(const Context& context, const NativeFile& file, Findings& findings) {
+  if (!file.AsksForExecutableStack()) return;
+  const std::optional<toolchain::Python>& python = context.options.python;
+  const bool refused_here = context.options.check_loading && file.IsExtension() && python &&
+                            python->glibc >= toolchain::Version{{2, 41}};
+  findings.push_back(
+      {"executable-stack", refused_here ? Severity::kError : Severity::kWarning, file.name,
+       "it asks for an executable stack, so glibc 2.41 and later refuse to load it",
+       fmt::format("`{}` clears the request, which most likely comes from an assembly file without "
+                   ".note.GNU-stack; or link with -Wl,-z,noexecstack",
+                   context.RepairCommand())});
+}
+
 // GCC makes the statics of inline functions and templates unique in the process, however their
 // libraries are loaded. That is meant for those of libraries that everyone shares.
 Strings OwnUniqueSymbols(const NativeFile& file) {
@@ -184,6 +197,7 @@ bool IsWronglyBundled(const NativeFile& file) {
 void CheckHygiene(const Context& context, const NativeFile& file, Findings& findings) {
   CheckBundled(context, file, findings);
   CheckEntryPoint(file, findings);
+  CheckStack(context, file, findings);
   if (IsEnvironment(context)) return;  // What is installed need not be fit to publish.
   CheckSearchPath(context, file, findings);
   CheckEmbeddedPaths(context, file, findings);

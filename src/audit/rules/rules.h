@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "audit/audit.h"
+#include "audit/audit_options.h"
 #include "audit/loader.h"
 #include "audit/subject.h"
 
@@ -46,10 +46,7 @@ void CheckSharedUniqueSymbols(const Context& context, Findings& findings);
 // package_rules.cpp: a wheel's tags, requirements and RECORD; a variant's name and digest.
 void CheckWheel(const Context& context, bool for_this_machine, Findings& findings);
 void CheckVariant(const Context& context, bool for_this_machine, Findings& findings);
-// Why the Hub's loader would pass over a variant of this name here; "" if it would not.
-std::string WhyVariantDoesNotFit(const std::string& name, const toolchain::Python& python);
 Finding NoVariantFits(const AuditOptions& options, const std::string& file,
                       const std::string& reasons);
-toolchain::Version StableAbiOfVariant(std::string_view name);  // Empty if it names none.
 
 }  // namespace kiln::audit
