@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "source/python_script.h"
 
 namespace kiln::source {
@@ -10,14 +11,14 @@ namespace {
 
 Downloaded RunFetchScript(const IndexAccess& access, nlohmann::json request,
                           const fs::path& folder) {
-  request.update({{"offline", access.offline}, {"cwd", fs::current_path().string()}});
+  request.update({{"offline", access.offline}, {"folder", folder.string()}});
   Command command =
       ScriptCommand(access.python, folder / "scripts", "source/data/fetch_sdist.py", request);
   command.env = access.env;
-  command.cwd = folder;
   const ProcessResult result = RunProcess(command);
   if (!result.ok()) throw Error(std::string(Trim(result.err)));
   const nlohmann::json reply = nlohmann::json::parse(result.out);
+  for (const std::string& warning : reply.at("warnings").get<Strings>()) log::Warn(warning);
   return {folder / reply.at("file").get<std::string>(), reply.at("remote").get<bool>()};
 }
 

@@ -5,7 +5,8 @@
 #include "base/environment.h"
 #include "base/files.h"
 
-// Downloads with the package indexes, logins and certificates that pip's and uv's settings name.
+// Downloads with the package indexes, logins and certificates that pip's and uv's settings name:
+// see data/kiln_index.py.
 namespace kiln::source {
 
 struct IndexAccess {
