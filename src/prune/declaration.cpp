@@ -1,5 +1,9 @@
 #include "prune/declaration.h"
 
+#include <vector>
+
+#include "prune/parentheses.h"
+
 namespace kiln::prune {
 namespace {
 
@@ -47,6 +51,7 @@ class DeclarationReader {
       decl_.kind = Decl::kOpaque;
       decl_.body = 0;
       decl_.end = EndOfUnknown();
+      LearnValues(decl_.begin, decl_.end, class_name_ != kEnd);
     }
   }
 
@@ -63,11 +68,28 @@ class DeclarationReader {
     Index at = decl_.begin;
     for (; tokens_[at] != '}' && tokens_[at] != kEnd; at = tokens_.After(at)) {
       if (tokens_[at] == ';') return at + 1;
-      const bool block =
-          tokens_[at] == kNamespace || (tokens_[at] == kInline && tokens_[at + 1] == kNamespace);
-      if (at != decl_.begin && tokens_[at - 1] == '}' && (block || tokens_[at] == kAccess)) break;
+      if (at != decl_.begin && tokens_[at - 1] == '}' && StartsDeclaration(at)) break;
     }
     return at;
+  }
+
+  bool StartsDeclaration(Index at) const {
+    const Symbol symbol = tokens_[at + (tokens_[at] == kInline || tokens_[at] == kQualifier)];
+    return symbol == kNamespace || symbol == kUsing || symbol == kTemplate || symbol == kExtern ||
+           symbol == kStaticAssert || symbol == kAccess;
+  }
+
+  // Any name that may be an enumerator or a declarator.
+  void LearnValues(Index begin, Index end, bool are_members) {
+    constexpr std::string_view kAfter = ",;=}]([{:";
+    for (Index at = begin; at < end; ++at) {
+      const Symbol before = tokens_[at - 1];
+      if (!IsName(tokens_[at]) || before == kClassKey || before == kEnum) continue;
+      const Symbol after = tokens_[syntax_.SkipAttributes(at + 1)];
+      if (after < kScope && kAfter.find(static_cast<char>(after)) != std::string_view::npos) {
+        syntax_.Learn(tokens_[at], are_members ? Syntax::kMemberValueName : Syntax::kValueName);
+      }
+    }
   }
 
   void ReadAttributes() {
@@ -144,12 +166,14 @@ class DeclarationReader {
   }
 
   bool ReadUsing() {
+    if (Peek() == kEnum) syntax_.LearnUsingEnum();
     Accept(kTypename);
     if (!ReadName()) return false;
     TakeName();
     ReadAttributes();
     decl_.kind = Accept('=') ? Decl::kAlias : Decl::kUsingName;
     decl_.type_at = decl_.kind == Decl::kAlias ? at_ : decl_.name_begin;
+    if (Peek() == kClassKey || Peek() == kEnum) return false;  // It may declare more names.
     return decl_.kind == Decl::kAlias ? FinishAtSemicolon() : Accept(';');
   }
 
@@ -206,7 +230,7 @@ class DeclarationReader {
 
   bool ReadClassOrEnum() {
     const bool is_enum = Accept(kEnum);
-    Accept(kClassKey);
+    const bool is_scoped = Accept(kClassKey);
     ReadAttributes();
     const bool named = Peek() != '{' && Peek() != ':';
     if (named && !ReadName()) return false;
@@ -224,6 +248,11 @@ class DeclarationReader {
       decl_.body = at_;
       at_ = tokens_.After(at_);
       ReadAttributes();
+      // A named class that stands alone has its members read later.
+      const bool is_anonymous = !named && Peek() == ';';
+      if (is_enum || !named || Peek() != ';') {
+        LearnValues(decl_.body, at_, class_name_ != kEnd || (is_scoped && !is_anonymous));
+      }
     }
     if (Peek() == ';' && !is_typedef_) {
       if (is_enum) decl_.kind = Decl::kEnumeration;
@@ -239,18 +268,17 @@ class DeclarationReader {
   }
 
   bool ReadDeclarator() {
-    int parentheses = 0;
-    bool indirect = false;  // The innermost parentheses make it a pointer or a reference.
+    // For each open parenthesis, whether what is in it makes a pointer or a reference.
+    std::vector<bool> indirect;
     for (;;) {
       ReadAttributes();
       const Symbol symbol = Peek();
       if (symbol == '*' || symbol == '&' || symbol == kAndAnd) {
-        indirect = true;
+        if (!indirect.empty()) indirect.back() = true;
         decl_.flags &= ~Decl::kIsConst;
         if (symbol == '*') has_named_type_ = false;
       } else if (symbol == '(') {
-        ++parentheses;
-        indirect = false;
+        indirect.push_back(false);
       } else if (symbol == kConst || symbol == kQualifier) {
         decl_.flags |= FlagOfSpecifier(symbol);
       } else if (!ReadName()) {
@@ -262,40 +290,29 @@ class DeclarationReader {
     }
     TakeName();
     ReadAttributes();
-    while (parentheses > 0 && !indirect && Accept(')')) --parentheses;
+    while (!indirect.empty() && !indirect.back() && Accept(')')) indirect.pop_back();
     if (Peek() == '(' && !is_typedef_) {
       decl_.parameters = at_;
       at_ = tokens_.After(at_);
     }
-    for (; parentheses > 0; --parentheses) {
+    for (; !indirect.empty(); indirect.pop_back()) {
       at_ = syntax_.SkipTo(at_, ')', tokens_.end);
       if (!Accept(')')) return false;
       while (Peek() == '(' || Peek() == '[') at_ = tokens_.After(at_);
     }
-    const bool read =
-        decl_.parameters != 0 && MustBeFunction() ? ReadFunctionTail() : ReadVariableTail();
-    if (must_stay_) decl_.kind = Decl::kOpaque;
+    const Parentheses kind = KindOfParentheses();
+    const bool read = kind == Parentheses::kParameters ? ReadFunctionTail() : ReadVariableTail();
+    if (must_stay_ && !is_typedef_) LearnValues(decl_.name_at, at_, class_name_ != kEnd);
+    if (kind == Parentheses::kUnknown) syntax_.Learn(decl_.name, Syntax::kValueName);
+    if (must_stay_ || kind == Parentheses::kUnknown) decl_.kind = Decl::kOpaque;
     return read;
   }
 
-  // `T f(U);` declares a function only if U is a type.
-  bool MustBeFunction() {
-    if (Peek() != ';' || class_name_ != kEnd || decl_.Has(Decl::kInstantiates)) return true;
-    Index at = syntax_.SkipAttributes(decl_.parameters + 1);
-    const Symbol first = tokens_[at];
-    if (first == kTypeWord)
-      return tokens_[at + 1] != '{' && (tokens_[at + 1] != '(' || tokens_[at + 2] == '*');
-    if (first == ')' || first == kConst || first == kQualifier || first == kEllipsis ||
-        first == kClassKey || first == kEnum) {
-      return true;
-    }
-    QualifiedName type;
-    syntax_.ReadName(at + (first == kTypename), type);
-    if (type.end == 0) return false;
-    const Symbol next = tokens_[type.end];
-    if (IsName(next) || next == kConst) return true;
-    const bool fits = next == ',' || next == ')' || next == '*' || next == '&' || next == kAndAnd;
-    return fits && (decl_.Has(Decl::kIsTemplate) || syntax_.IsOnlyAType(type.last().name));
+  Parentheses KindOfParentheses() const {
+    if (decl_.parameters == 0) return Parentheses::kInitialiser;
+    const bool may_initialise = tokens_[syntax_.SkipAttributes(at_)] == ';' && has_type_ &&
+                                class_name_ == kEnd && !decl_.Has(Decl::kInstantiates);
+    return may_initialise ? ClassifyParentheses(tokens_, syntax_, decl_) : Parentheses::kParameters;
   }
 
   bool ReadFunctionTail() {
@@ -310,12 +327,9 @@ class DeclarationReader {
     for (;;) {
       ReadAttributes();
       const Symbol symbol = Peek();
-      if (symbol == '=' &&
-          tokens_.text.substr(tokens_.list[at_ + 1].offset).starts_with("default")) {
-        decl_.flags |= Decl::kIsDefaulted;
-      }
+      if (symbol == '=' && tokens_.IsSpelled(at_ + 1, "default")) decl_.flags |= Decl::kIsDefaulted;
       if (symbol == ';' || symbol == '=') return FinishAtSemicolon();
-      if (symbol == ':' || symbol == '{') return ReadBody();
+      if (symbol == ':' || symbol == '{' || tokens_.IsSpelled(at_, "try")) return ReadBody();
       if (symbol == kRequires) {
         if (!MoveTo(syntax_.SkipRequiresClause(at_))) return false;
       } else if (symbol == kArrow) {
@@ -340,7 +354,8 @@ class DeclarationReader {
   bool ReadTrailingType() {
     const Index begin = ++at_;
     while (Peek() != '{' && Peek() != ';' && Peek() != '=' && Peek() != kRequires &&
-           Peek() != kAttribute && !IsWord("override") && !IsWord("final")) {
+           Peek() != kAttribute && !IsWord("override") && !IsWord("final") &&
+           !tokens_.IsSpelled(at_, "try")) {
       if (Peek() == '}' || Peek() == '>' || Peek() == ',' || Peek() == kEnd || Peek() == kKeyword)
         return false;
       if (!MoveTo(Peek() == '<' ? syntax_.SkipAngles(at_) : tokens_.After(at_))) return false;
@@ -352,14 +367,19 @@ class DeclarationReader {
 
   bool ReadBody() {
     decl_.body = at_;
+    const bool tries = Accept(kKeyword);
     QualifiedName member;
-    while (Accept(':') || (at_ != decl_.body && Accept(','))) {
+    for (bool more = Accept(':'); more; more = Accept(',')) {
       syntax_.ReadName(at_, member);
       if (!MoveTo(member.end) || (Peek() != '(' && Peek() != '{')) return false;
       at_ = tokens_.After(at_);
       Accept(kEllipsis);
     }
-    return Peek() == '{' && MoveTo(tokens_.After(at_));
+    for (; Peek() == '{'; at_ = tokens_.After(at_ + 1)) {
+      at_ = tokens_.After(at_);
+      if (!tries || !tokens_.IsSpelled(at_, "catch")) return true;
+    }
+    return false;
   }
 
   bool ReadVariableTail() {
@@ -375,9 +395,13 @@ class DeclarationReader {
     }
     if (Peek() != ';' && Peek() != '=' && Peek() != '{' && Peek() != ':' && Peek() != ',')
       return false;
+    if (Peek() == '{' && tokens_[tokens_.After(at_)] != ';') return false;
     initialised = initialised || Peek() == '=' || Peek() == '{';
     at_ = syntax_.SkipTo(at_, decl_.Has(Decl::kIsTemplate) ? ';' : ',', tokens_.end);
-    must_stay_ = must_stay_ || Peek() == ',';  // Several declarators.
+    must_stay_ = must_stay_ || Peek() == ',';                   // Several declarators.
+    for (Index at = start; at < at_; at = tokens_.After(at)) {  // `a = b < c, d = e > f`
+      must_stay_ = must_stay_ || (tokens_[at] == ',' && tokens_[at + 2] == '=');
+    }
     bool plain = !has_named_type_;
     for (Index at = start; initialised && at < at_; ++at)
       plain = plain && !IsName(tokens_[at]) && tokens_[at] != kKeyword;
@@ -394,11 +418,19 @@ class DeclarationReader {
     }
     const bool is_type = decl_.kind == Decl::kClass || decl_.kind == Decl::kEnumeration ||
                          decl_.kind == Decl::kAlias || is_typedef_;
-    const bool is_value =
-        decl_.kind == Decl::kVariable || (decl_.kind == Decl::kFunction && has_type_);
+    const bool is_value = decl_.kind == Decl::kVariable ||
+                          (decl_.kind == Decl::kFunction && has_type_) ||
+                          (decl_.kind == Decl::kUsingName && NamesAValue());
     if (is_type) syntax_.Learn(decl_.name, Syntax::kTypeName);
-    if (is_value && (class_name_ == kEnd || decl_.Has(Decl::kIsStatic)))
-      syntax_.Learn(decl_.name, Syntax::kValueName);
+    if (is_value && class_name_ == kEnd) syntax_.Learn(decl_.name, Syntax::kValueName);
+    if (is_value && decl_.Has(Decl::kIsStatic)) syntax_.Learn(decl_.name, Syntax::kMemberValueName);
+  }
+
+  // `using Type::Half;`
+  bool NamesAValue() const {
+    const std::size_t count = name_.parts.size();
+    return count > 1 && syntax_.MayBeType(name_.parts[count - 2].name) &&
+           syntax_.MayBeValue(decl_.name, true);
   }
 
   const Tokens& tokens_;

@@ -49,6 +49,8 @@ struct Decl {
     kInUnnamedNamespace = 1 << 24,
     kInLinkageBlock = 1 << 25,
     kIsGuide = 1 << 26,  // A deduction guide.
+    // We cannot tell which namespace it belongs to, so its names are looked up in all.
+    kScopeUnknown = 1 << 27,
   };
 
   Kind kind = kOpaque;
@@ -70,6 +72,11 @@ struct Decl {
   bool is_member = false;  // It stands inside that class.
 
   bool Has(std::uint32_t any) const { return (flags & any) != 0; }
+  bool IsExternTemplate() const { return Has(kInstantiates) && Has(kIsExtern); }
+  // Then it is one function with those of its name in other namespaces.
+  bool MayHaveCLinkage() const {
+    return Has(kIsExtern | kInLinkageBlock) && !Has(kInTemplate | kInstantiates);
+  }
   // `friend class X;`, which is valid whether or not there is an X.
   bool IsPlainFriendClass(const Tokens& tokens) const {
     return kind == kClass && Has(kIsFriend) && tokens[name_at - 1] == kClassKey &&

@@ -12,7 +12,7 @@ namespace {
 constexpr std::string_view kImplicitInStd =
     "initializer_list type_info align_val_t nothrow_t destroying_delete_t size_t nullptr_t byte "
     "bad_alloc terminate tuple_size tuple_element strong_ordering weak_ordering partial_ordering "
-    "coroutine_traits coroutine_handle move forward";
+    "coroutine_traits coroutine_handle nothrow move forward";
 constexpr std::string_view kImplicitCalls = "begin end get";
 constexpr std::string_view kImplicitMembers =
     "begin end get value type less equal equivalent greater unordered __impl promise_type "
@@ -53,7 +53,7 @@ void Demand::UseWhatCompilersAssume() {
   };
   level_ = kUsed;
   for_each(kImplicitInStd, [&](Symbol name) { use_entities(name, true); });
-  for_each(kImplicitCalls, [&](Symbol name) { UseCall(name, tokens.end); });
+  for_each(kImplicitCalls, [&](Symbol name) { UseCall(name); });
   for_each(kImplicitMembers, [&](Symbol name) { UseMember(name); });
   for (const Symbol name : tokens.pragma_names) {
     use_entities(name, false);
@@ -76,11 +76,6 @@ Level Demand::OfMember(Symbol class_name, Symbol name) const {
   return own == own_members_.end() ? state.member : std::max(state.member, own->second);
 }
 
-Level Demand::OfCalls(Symbol name, Index declared) const {
-  const std::array<Index, 2>& horizon = names[name].call_horizon;
-  return horizon[1] > declared ? kUsed : horizon[0] > declared ? kDeclared : kDead;
-}
-
 // Of anything but a class.
 Level Demand::Strength() const {
   return depth_ == Depth::kCautious || (level_ >= kHeld && !constant_only_) ? kUsed : kDeclared;
@@ -88,16 +83,11 @@ Level Demand::Strength() const {
 
 Level Demand::LevelOfMention(EntityId entity, Mention mention) const {
   const Level full = Strength();
-  if (depth_ == Depth::kCautious || !outline_.scopes[entity].is_only_class) return full;
-  if (full == kDeclared) {
-    return mention == Mention::kPointedAtInSignature || mention == Mention::kOwnedInSignature
-               ? kNamed
-               : kDeclared;
-  }
+  if (depth_ == Depth::kCautious || full == kDeclared) return full;
+  if (!outline_.scopes[entity].is_only_class) return kUsed;
   if (level_ == kHeld) return kHeld;  // A base of a class that is held.
   switch (mention) {
-    case Mention::kPointedAt:
-    case Mention::kPointedAtInSignature: return kHeld;
+    case Mention::kPointedAt: return kHeld;
     case Mention::kConstReference: return IsConvertibleTo(outline_, entity) ? kUsed : kHeld;
     default: return kUsed;
   }
@@ -107,11 +97,7 @@ void Demand::UseEntity(EntityId entity, Mention mention) {
   if (entities[entity] != kUsed) Lift(entities[entity], LevelOfMention(entity, mention));
 }
 
-void Demand::UseCall(Symbol name, Index horizon) {
-  Index& known = names[name].call_horizon[Strength() == kUsed];
-  changed_ = changed_ || horizon > known;
-  known = std::max(known, horizon);
-}
+void Demand::UseCall(Symbol name) { Lift(names[name].called, Strength()); }
 
 void Demand::UseMember(Symbol name) { Lift(names[name].member, Strength()); }
 

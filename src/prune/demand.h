@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <unordered_map>
 #include <utility>
@@ -10,11 +9,10 @@
 
 namespace kiln::prune {
 
-// How much of a declaration is needed.
+// How much of a declaration is needed. Every level above kDead leaves the declaration as it is, and
+// a class complete. They differ only in which bodies stay, and a guard watches over those.
 enum Level : std::uint8_t {
   kDead,
-  // A class that only declarations point at. It need not be complete.
-  kNamed,
   // Only the compiler looks at it. `os << x` has to weigh operator<<(ostream&, const IValue&),
   // since almost anything converts to an IValue, but if nothing names IValue it is hardly ever
   // chosen. Such a function loses its body, and a guard notices if it is called after all.
@@ -34,16 +32,17 @@ class Demand : public UseVisitor {
     Level member = kDead;
     Level overridable = kDead;  // A class has a virtual function of this name.
     Level any = kDead;
-    std::array<Index, 2> call_horizon{};  // From kDeclared and from kUsed code.
-    int arguments = 0;                    // The most template arguments that it is given.
+    Level called = kDead;
+    int arguments = 0;  // The most template arguments that it is given.
     bool is_own_member = false;
     bool used_loosely = false;
   };
 
   struct Namespace {
-    Level associated = kDead;  // It has a live type, so argument-dependent lookup searches it.
-    Level visible = kDead;     // Ordinary lookup for an operator searches it.
-    Level inside = kDead;      // It has live code.
+    Level visible = kDead;  // Ordinary lookup for an operator searches it.
+    // It has a live declaration. That may be or hold a type, so argument-dependent lookup searches
+    // it.
+    Level inside = kDead;
   };
 
   std::vector<Level> entities;
@@ -58,17 +57,14 @@ class Demand : public UseVisitor {
   void UseWhatCompilersAssume();
   void UseOperatorsIn(const ScopeSet& set);
   Level OfMember(Symbol class_name, Symbol name) const;
-  // From calls that can see a function that was first declared at `declared`.
-  Level OfCalls(Symbol name, Index declared) const;
 
   void UseEntity(EntityId entity, Mention mention) override;
-  void UseCall(Symbol name, Index horizon) override;
+  void UseCall(Symbol name) override;
   void UseMember(Symbol name) override;
   void UseOwnMember(Symbol class_name, Symbol name) override;
   void UseName(Symbol name, int arguments) override;
   void UseLoosely(Symbol name) override;
   void SetConstantOnly(bool constant) override { constant_only_ = constant; }
-  void DeclareLocalType(ScopeId scope) override { Lift(namespaces[scope].associated, Strength()); }
   void UseNamespace(ScopeId scope) override;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "prune/outline.h"
@@ -10,9 +11,20 @@ namespace kiln::prune {
 bool EmitsUnasked(const Decl& decl);
 
 // Instantiating a kernel template compiles a kernel, and instantiating a template's static variable
-// may run its initialiser at load. Both happen as soon as a function mentions them, even one that
-// is never called. This finds, by DeclId, the declarations from which that can be reached, through
-// any chain of names.
-std::vector<bool> FindEffects(const Outline& outline);
+// may run its initialiser at load. Both happen as soon as a declaration mentions them, even one
+// that is never used: `struct Op : Registered<Op> {};`.
+enum class Effect : std::uint8_t {
+  kNone,
+  // GPU code, but only through argument-dependent lookup. Thrust dispatches that way, by such
+  // common names that this holds for nearly all of it, thrust::complex included. Another library is
+  // therefore taken to reach the effect only by calling such a function, not by naming such a
+  // class.
+  kGpuCodeByArguments,
+  kGpuCode,  // A kernel or a __device__ variable.
+  kRegistration,
+};
+
+// By DeclId, what each declaration can reach through any chain of names.
+std::vector<Effect> FindEffects(const Outline& outline);
 
 }  // namespace kiln::prune

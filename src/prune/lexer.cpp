@@ -212,7 +212,10 @@ class Lexer {
       if (changes.back().first == tokens_.list.size()) changes.pop_back();
       if (changes.back().second != known->second)
         changes.emplace_back(tokens_.list.size(), known->second);
-    } else if (ScopeOfDirective(line) != PragmaScope::kStacked) {
+    } else if (const PragmaScope scope = ScopeOfDirective(line); scope != PragmaScope::kStacked) {
+      if (scope == PragmaScope::kFile && line.starts_with("#pragma")) {
+        tokens_.pinned.push_back(tokens_.list.size());
+      }
       for (std::size_t word = at; word < end; word += WordAt(word).size() + 1) {
         if (IsWordChar(text_[word]))
           tokens_.pragma_names.push_back(tokens_.symbols.Intern(WordAt(word)));
@@ -232,6 +235,8 @@ class Lexer {
 }  // namespace
 
 Zone Tokens::ZoneOf(Index begin, Index end) const {
+  const auto pin = std::ranges::lower_bound(pinned, begin);
+  if (pin != pinned.end() && *pin < end) return Zone::kKept;
   auto change = std::ranges::upper_bound(zone_changes, begin, {}, &std::pair<Index, Zone>::first);
   const Zone first = (change - 1)->second;
   for (; change != zone_changes.end() && change->first < end; ++change) {
@@ -257,8 +262,9 @@ PragmaScope ScopeOfDirective(std::string_view directive) {
                  "GCC push_options", "GCC pop_options", "GCC target", "GCC optimize"})) {
     return PragmaScope::kStacked;
   }
-  const bool opens_region = is_one_of({"omp declare target", "omp end", "omp begin", "omp requires",
-                                       "omp declare reduction", "omp threadprivate"});
+  const bool opens_region =
+      is_one_of({"omp declare", "omp end", "omp begin", "omp requires", "omp threadprivate",
+                 "omp assumes", "omp allocate", "acc declare", "acc routine"});
   const bool binds = is_one_of({"unroll", "nounroll", "nv_exec_check_disable", "hd_warning_disable",
                                 "nv_abi", "omp ", "acc ", "GCC unroll", "GCC ivdep", "GCC novector",
                                 "ivdep", "clang loop", "vector", "simd", "loop"});

@@ -34,6 +34,7 @@ struct Tokens {
   Index end = 0;            // The first of those at the end.
   std::vector<Directive> directives;
   std::vector<Symbol> pragma_names;  // Those that a pragma may refer to.
+  std::vector<Index> pinned;         // Each comes after a pragma whose reach we do not know.
   std::vector<std::pair<Index, Zone>> zone_changes;
 
   Symbol operator[](Index index) const { return list[index].symbol; }
@@ -41,7 +42,11 @@ struct Tokens {
   Index After(Index index) const {
     return (list[index].match != 0 ? list[index].match : index) + 1;
   }
-  // kKept if any token in the range is.
+  // Tells apart the keywords that share a symbol.
+  bool IsSpelled(Index index, std::string_view keyword) const {
+    return !IsName(list[index].symbol) && text.substr(list[index].offset).starts_with(keyword);
+  }
+  // kKept if any token in the range is, or is pinned.
   Zone ZoneOf(Index begin, Index end) const;
 };
 

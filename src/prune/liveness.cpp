@@ -14,7 +14,7 @@ namespace kiln::prune {
 namespace {
 
 // What a class's level allows of members that are asked for by name.
-Level ForMembers(Level level) { return level == kHeld ? kUsed : level == kNamed ? kDead : level; }
+Level ForMembers(Level level) { return level == kHeld ? kUsed : level; }
 
 class Liveness {
  public:
@@ -34,7 +34,7 @@ class Liveness {
     while (demand_.TakeChanged()) {
       for (auto id = survey_.top_level.rbegin(); id != survey_.top_level.rend(); ++id) {
         if (levels_[*id] != kUsed) Raise(*id, LevelInNamespace(*id));
-        if (levels_[*id] > kNamed) RaiseMembers(*id);
+        if (levels_[*id] != kDead) RaiseMembers(*id);
       }
     }
     std::vector<Fate> fates(decls_.size());
@@ -74,21 +74,16 @@ class Liveness {
     if (decl.kind == Decl::kEnumeration) return LevelOfEnumeration(id);
     Level level = decl.entity == 0 ? kUsed : demand_.entities[decl.entity];
     Level least = kDead;
-    if (level == kNamed &&
-        (decl.kind == Decl::kFunction || decl.Has(Decl::kSpecialises | Decl::kInstantiates)))
-      return kDead;
+    const Demand::Name& name = demand_.names[decl.name];
+    if (decl.MayHaveCLinkage() && (decl.kind == Decl::kFunction || decl.kind == Decl::kVariable)) {
+      level = std::max(level, name.any);
+    }
     if (decl.entity != 0 && (decl.kind == Decl::kFunction || decl.kind == Decl::kUsingName)) {
       const Demand::Namespace& scope = demand_.namespaces[decl.scope];
       if (IsOperator(decl)) level = std::max(level, scope.visible);
-      if (level == kDead && !IsOperator(decl) && demand_.OfCalls(decl.name, 0) == kDead)
-        return kDead;
       // One declaration stays whatever its parameters: it must be found, and hide what it hid.
-      const DeclId first = outline_.scopes[decl.entity].decls[0];
-      if (first == id) least = std::min(level, kDeclared);
-      const Index declared = survey_.names[decl.name].befriended ? 0 : decls_[first].begin;
-      level = std::max(level,
-                       std::min(scope.associated,
-                                IsOperator(decl) ? kUsed : demand_.OfCalls(decl.name, declared)));
+      if (outline_.scopes[decl.entity].decls[0] == id) least = std::min(level, kDeclared);
+      level = std::max(level, std::min(scope.inside, IsOperator(decl) ? kUsed : name.called));
     }
     if (level <= levels_[id]) return levels_[id];
     return std::max(least, std::min(level, LevelOfRequirements(id)));
@@ -127,10 +122,10 @@ class Liveness {
       const Symbol outer = path_.parts[part - 1].name;
       const Demand::Name& inner = demand_.names[path_.parts[part].name];
       const Level in_vtable = std::min(inner.overridable, owner == kUsed ? kUsed : kDeclared);
-      // The class may go by another name here.
-      const bool renamed = decl.owner == kNoDecl && survey_.names[outer].is_alias;
-      level = std::min(level, std::max({demand_.OfMember(outer, path_.parts[part].name), in_vtable,
-                                        renamed ? inner.any : kDead}));
+      // The class may go by another name there.
+      const Level renamed = decl.IsExternTemplate() ? inner.any : kDead;
+      level = std::min(
+          level, std::max({demand_.OfMember(outer, path_.parts[part].name), in_vtable, renamed}));
     }
     return level;
   }
@@ -170,12 +165,8 @@ class Liveness {
     for (const Requirement& requirement : Requirements(id)) {
       if (name.arguments > requirement.most_arguments) continue;
       if (name.used_loosely && requirement.only_in_plain_calls) continue;
-      const Level type = LevelOf(requirement);
-      // A trait of an incomplete class can still shape a smart pointer to it.
-      const bool is_trait = type == kNamed && !requirement.is_owner &&
-                            decl.Has(Decl::kSpecialises) && decl.kind != Decl::kFunction;
-      const bool is_weighed = requirement.convertible || is_trait;
-      level = std::min(level, std::max(ForMembers(type), is_weighed ? kDeclared : kDead));
+      const Level floor = requirement.only_for_body ? kDeclared : kDead;
+      level = std::min(level, std::max(ForMembers(LevelOf(requirement)), floor));
     }
     return level;
   }
@@ -210,7 +201,7 @@ class Liveness {
     const Demand::Name& name = demand_.names[member.name];
     if (member.Has(Decl::kIsFriend)) {
       if (member.kind == Decl::kClass) return std::min(LevelOfRequirements(id), kDeclared);
-      return std::max({name.any, name.member, demand_.OfCalls(member.name, 0)});
+      return std::max({name.any, name.member, name.called});
     }
     const Level level = demand_.OfMember(owner.name, member.name);
     switch (member.kind) {
@@ -218,10 +209,7 @@ class Liveness {
         // An overrider need not say that it is one. A vtable needs its body, but not its types.
         if (!member.Has(Decl::kIsVirtual) && !owner.Has(Decl::kHasBases)) return level;
         return std::max(level, std::min(name.overridable, member.body != 0 ? unasked : kDeclared));
-      case Decl::kVariable:
-        if (member.Has(Decl::kIsStatic)) return level;
-        return std::max(level,
-                        IsIndirect(outline_, member.begin, member.end - 1) ? kDeclared : unasked);
+      case Decl::kVariable: return member.Has(Decl::kIsStatic) ? level : std::max(level, unasked);
       case Decl::kAlias:
       case Decl::kClass: return level;
       default: return kUsed;
@@ -231,7 +219,7 @@ class Liveness {
   bool LosesBody(DeclId id) const {
     const Decl& decl = decls_[id];
     if (decl.kind != Decl::kFunction || decl.body == 0 || decl.zone == Zone::kKept ||
-        survey_.effects[id] ||
+        survey_.effects[id] != Effect::kNone ||
         decl.Has(Decl::kIsConstexpr | Decl::kDeducesType | Decl::kOnDevice) ||
         MayBeOnDevice(decl)) {
       return false;
@@ -251,9 +239,6 @@ class Liveness {
     const Decl& decl = decls_[id];
     if (decl.zone == Zone::kKept || decl.kind == Decl::kBlock) return Fate::kKept;
     if (levels_[id] == kDead) return Fate::kDropped;
-    if (levels_[id] == kNamed && decl.kind == Decl::kClass && decl.body != 0) {
-      return decl.name_begin == decl.name_at ? Fate::kForwardDeclared : Fate::kDropped;
-    }
     if (!LosesBody(id)) return Fate::kKept;
     // A declaration spares the compiler the parameters' types. But a virtual function that is not
     // inline would move the vtable elsewhere, and some functions have to be defined.
@@ -263,7 +248,7 @@ class Liveness {
         survey_.names[decl.name].is_virtual || tokens_[decl.name_at - 1] == '~';
     const bool is_internal =
         decl.Has(Decl::kInUnnamedNamespace) || (decl.Has(Decl::kIsStatic) && !decl.is_member);
-    const bool plain = !may_be_virtual && !is_internal &&
+    const bool plain = !may_be_virtual && !is_internal && !decl.MayHaveCLinkage() &&
                        !decl.Has(Decl::kInTemplate | Decl::kIsFriend | Decl::kSpecialises);
     const bool outside = decl.Has(Decl::kIsOutOfLine) && !decl.Has(Decl::kSpecialises);
     if (decl.Has(Decl::kIsConstructor) || plain) {
@@ -282,13 +267,10 @@ class Liveness {
     if (level != kDead && options_.depth == Depth::kCautious) level = kUsed;
     if (!demand_.Lift(levels_[id], level)) return;
     demand_.SetLevel(level);
-    Demand::Namespace& scope = demand_.namespaces[decl.scope];
-    if (decl.kind == Decl::kClass || decl.kind == Decl::kEnumeration ||
-        decl.kind == Decl::kOpaque) {
-      demand_.Lift(scope.associated, ForMembers(level));
+    if (demand_.Lift(demand_.namespaces[decl.scope].inside, ForMembers(level)) ||
+        decl.Has(Decl::kScopeUnknown)) {
+      demand_.UseOperatorsIn(outline_.VisibleFrom(decl));
     }
-    if (demand_.Lift(scope.inside, ForMembers(level)))
-      demand_.UseOperatorsIn(outline_.scopes.VisibleFrom(decl.scope));
     // Its other declarations are needed too.
     if (survey_.roots[id] || decl.kind == Decl::kEnumeration)
       demand_.Lift(demand_.entities[decl.entity], decl.entity != 0 ? level : kDead);
@@ -299,40 +281,23 @@ class Liveness {
 
   void KeepInClass(const Decl& decl) {
     outline_.syntax.ReadName(decl.name_begin, path_);
-    const Symbol owner = path_.parts[path_.parts.size() - 2].name;
-    if (decl.owner == kNoDecl && survey_.names[owner].is_alias) demand_.UseMember(decl.name);
-    demand_.UseOwnMember(owner, decl.name);
+    if (decl.IsExternTemplate()) demand_.UseMember(decl.name);
+    demand_.UseOwnMember(path_.parts[path_.parts.size() - 2].name, decl.name);
   }
 
   void ScanUses(DeclId id) {
     const Decl& decl = decls_[id];
-    UseScanner scanner(outline_, decl, demand_, decl.body != 0 && !LosesBody(id));
+    UseScanner scanner(outline_, decl, demand_);
     if (decl.zone == Zone::kKept) {
       scanner.Scan(decl.begin, decl.end);
-    } else if (decl.IsPlainFriendClass(tokens_) ||
-               (levels_[id] == kNamed && decl.kind == Decl::kClass)) {
+    } else if (decl.IsPlainFriendClass(tokens_)) {
       scanner.Scan(decl.begin, decl.name_begin);
     } else if (decl.Has(Decl::kIsSplit)) {
       scanner.Scan(decl.begin, decl.body);
       scanner.Scan(tokens_.After(decl.body), decl.end);
-    } else if (decl.kind == Decl::kFunction && decl.body == 0) {
-      ScanPrototype(scanner, decl, levels_[id]);
     } else {
       scanner.Scan(decl.begin, LosesBody(id) ? decl.body : decl.end);
     }
-  }
-
-  // Whoever passes a pointer to a function that is defined elsewhere got it from somewhere else.
-  void ScanPrototype(UseScanner& scanner, const Decl& decl, Level level) {
-    const Index close = tokens_.list[decl.parameters].match;
-    scanner.Scan(decl.begin, decl.parameters + 1);
-    for (Index at = decl.parameters + 1, end = 0; at < close; at = end + 1) {
-      end = outline_.syntax.SkipTo(at, ',', close);
-      demand_.SetLevel(IsIndirect(outline_, at, end) ? kDeclared : level);
-      scanner.Scan(at, end);
-    }
-    demand_.SetLevel(level);
-    scanner.Scan(close, decl.end);
   }
 
   const Outline& outline_;

@@ -1,5 +1,8 @@
 #include "prune/outline.h"
 
+#include <algorithm>
+#include <cctype>
+#include <map>
 #include <utility>
 
 namespace kiln::prune {
@@ -73,8 +76,10 @@ class OutlineReader {
     if (!is_alias && (tokens_[at] != kUsing || tokens_[at + 1] != kNamespace)) return false;
     outline_.syntax.ReadName(at + (is_alias ? 3 : 2), name_);
     if (name_.end == 0 || tokens_[name_.end] != ';') return false;
-    for (const ScopeId target :
-         NamespacesNamed(outline_, name_, outline_.scopes.VisibleFrom(decl.scope))) {
+    const std::vector<ScopeId> targets =
+        NamespacesNamed(outline_, name_, outline_.scopes.VisibleFrom(decl.scope));
+    if (targets.empty()) outline_.understood = false;
+    for (const ScopeId target : targets) {
       if (is_alias) {
         outline_.scopes[outline_.scopes.Declare(decl.scope, tokens_[at + 1])].namespaces.push_back(
             target);
@@ -91,15 +96,42 @@ class OutlineReader {
     Decl& decl = decls_[id];
     ReadDeclaration(tokens_, outline_.syntax, kEnd, decl);
     decl.zone = tokens_.ZoneOf(decl.begin, decl.end);
-    if (decl.kind != Decl::kOpaque && decl.kind != Decl::kUsingName &&
-        decl.name_at > decl.name_begin) {
-      ResolveQualifier(decl);
+    if (decl.kind == Decl::kOpaque) {
+      SurveyOpaque(decl);
+    } else if (decl.kind != Decl::kUsingName && !FindScope(decl) && !decl.IsExternTemplate()) {
+      decl.flags |= Decl::kScopeUnknown;
+      decl.zone = Zone::kKept;
     }
     if (IsName(decl.name) && !decl.Has(Decl::kIsOutOfLine)) decl.entity = Declare(id, decl.name);
     if (decl.kind == Decl::kEnumeration && decl.body != 0 && !decl.Has(Decl::kIsOutOfLine)) {
       DeclareEnumerators(id);
     }
     ReadMembers(id);
+  }
+
+  void SurveyOpaque(Decl& decl) {
+    for (Index at = decl.begin; at < decl.end; at = tokens_.After(at)) {
+      if (tokens_[at] == kNamespace) outline_.understood = false;
+      if (tokens_[at] == kScope || tokens_[at] == kTemplate) decl.flags |= Decl::kScopeUnknown;
+    }
+  }
+
+  // False if the declaration belongs to something that it reaches by an alias, a base class, a
+  // using-declaration or a using-directive. Its body then sees the namespaces around that.
+  bool FindScope(Decl& decl) {
+    const bool qualified = decl.name_at > decl.name_begin;
+    if (qualified && !ResolveQualifier(decl)) return false;
+    if (decl.Has(Decl::kIsOutOfLine)) return true;
+    if (!qualified && !decl.Has(Decl::kSpecialises | Decl::kInstantiates)) return true;
+    const std::vector<DeclId>& earlier = DeclaredIn(decl.scope, decl.name);
+    return std::ranges::any_of(earlier, [&](DeclId id) { return decls_[id].kind == decl.kind; });
+  }
+
+  const std::vector<DeclId>& DeclaredIn(ScopeId scope, Symbol name) const {
+    const Scopes& scopes = outline_.scopes;
+    EntityId id = scopes.FirstNamed(name);
+    while (id != 0 && scopes[id].scope != scope) id = scopes[id].next;
+    return scopes[id].decls;
   }
 
   EntityId Declare(DeclId id, Symbol name) {
@@ -124,7 +156,7 @@ class OutlineReader {
   }
 
   // `a::b::C<T>::f` is declared in a::b, as a member of a class.
-  void ResolveQualifier(Decl& decl) {
+  bool ResolveQualifier(Decl& decl) {
     outline_.syntax.ReadName(decl.name_begin, name_);
     if (name_.global) decl.scope = Scopes::kGlobal;
     for (std::size_t part = 0; part + 1 < name_.parts.size(); ++part) {
@@ -143,27 +175,46 @@ class OutlineReader {
       if (found.empty()) {
         decl.flags |= Decl::kIsOutOfLine;
         decl.name_begin = name_.parts[part].at;
-        if (part + 2 == name_.parts.size()) decl.owner = OnlyDefinition(decl.scope, name);
-        return;
+        return ResolveClasses(decl, part);
       }
-      if (other || found.size() > 1) decl.zone = Zone::kKept;
+      if (other || found.size() > 1) return false;
       decl.scope = found[0];
     }
+    return true;
   }
 
-  // The class of that name, unless it has specialisations or the name is an alias.
-  DeclId OnlyDefinition(ScopeId scope, Symbol name) const {
-    DeclId found = kNoDecl;
-    int count = 0;
-    outline_.scopes.Lookup(outline_.scopes.Within(scope), name, [&](EntityId entity) {
-      for (const DeclId id : outline_.scopes[entity].decls) {
-        if (decls_[id].kind != Decl::kClass) count += 2;
-        if (!decls_[id].Has(Decl::kIsSplit)) continue;
-        found = id;
-        ++count;
+  // Follows the qualifier from its first class through those nested in it.
+  bool ResolveClasses(Decl& decl, std::size_t first) {
+    std::vector<DeclId> classes = DeclaredIn(decl.scope, name_.parts[first].name);
+    for (std::size_t part = first;; ++part) {
+      std::erase_if(classes, [&](DeclId id) { return decls_[id].Has(Decl::kIsGuide); });
+      const auto is_class = [&](DeclId id) { return decls_[id].kind == Decl::kClass; };
+      if (!std::ranges::all_of(classes, is_class)) return false;
+      std::erase_if(classes, [&](DeclId id) { return !decls_[id].Has(Decl::kIsSplit); });
+      if (classes.empty()) return false;
+      if (part + 2 == name_.parts.size()) break;
+      classes = MembersNamed(classes, name_.parts[part + 1].name);
+    }
+    if (decl.kind == Decl::kClass) {
+      for (const DeclId owner : classes) {
+        defined_outside_.emplace(PairKey(owner, decl.name), &decl - decls_.data());
       }
-    });
-    return count == 1 ? found : kNoDecl;
+    }
+    // With specialisations, we do not know whose member it is.
+    if (classes.size() == 1 && first + 2 == name_.parts.size()) decl.owner = classes[0];
+    return true;
+  }
+
+  std::vector<DeclId> MembersNamed(const std::vector<DeclId>& owners, Symbol name) const {
+    std::vector<DeclId> found;
+    for (const DeclId owner : owners) {
+      for (DeclId id = owner + 1; id < decls_[owner].subtree_end; id = decls_[id].subtree_end) {
+        if (decls_[id].name == name && !decls_[id].Has(Decl::kIsFriend)) found.push_back(id);
+      }
+      const auto [begin, end] = defined_outside_.equal_range(PairKey(owner, name));
+      for (auto entry = begin; entry != end; ++entry) found.push_back(entry->second);
+    }
+    return found;
   }
 
   void DeclareEnumerators(DeclId id) {
@@ -174,7 +225,6 @@ class OutlineReader {
     for (Index at = decl.body + 1; at < tokens_.list[decl.body].match; at = tokens_.After(at)) {
       if (!IsName(tokens_[at]) || (at != decl.body + 1 && tokens_[at - 1] != ',')) continue;
       Declare(id, tokens_[at]);
-      outline_.syntax.Learn(tokens_[at], Syntax::kValueName);
     }
   }
 
@@ -206,6 +256,7 @@ class OutlineReader {
   const Tokens& tokens_;
   std::vector<Decl>& decls_;
   QualifiedName name_;
+  std::multimap<std::uint64_t, DeclId> defined_outside_;  // Nested classes, by (class, name).
 };
 
 }  // namespace
@@ -214,6 +265,7 @@ Outline::Outline(const Tokens& tokens)
     : tokens(tokens), syntax(tokens), scopes(tokens.symbols.size()) {
   decls.reserve(tokens.end / 16);
   OutlineReader(*this).ReadNamespaceBody(1, tokens.end, Scopes::kGlobal, 0);
+  everywhere.assign(scopes.size(), true);
 }
 
 std::string Outline::NameInScope(const Decl& decl) const {
@@ -223,19 +275,19 @@ std::string Outline::NameInScope(const Decl& decl) const {
     syntax.ReadName(decl.name_begin, name);
     scope = name.parts[name.parts.size() - 2].name;
   }
-  const char* joint = tokens[decl.name_at - 1] == '~' ? "::~" : "::";
-  return std::string(tokens.symbols.Spelling(scope))
-      .append(joint)
-      .append(tokens.symbols.Spelling(decl.name));
+  return std::string(tokens.symbols.Spelling(scope)) + "::" + OwnName(decl);
+}
+
+std::string Outline::OwnName(const Decl& decl) const {
+  const std::string name(tokens.symbols.Spelling(decl.name));
+  if (tokens[decl.name_at - 1] == '~') return "~" + name;
+  const bool is_word = name.starts_with("operator ") && std::isalpha(name.back()) != 0;
+  return decl.name == kConversion || is_word || name.starts_with('"') ? "operator" : name;
 }
 
 Index Outline::FindMember(DeclId owner, Symbol name) const {
   const auto found = members.find(PairKey(owner, name));
   return found == members.end() ? 0 : found->second;
-}
-
-Index Outline::EndOfOutermost(const Decl& decl) const {
-  return decl.is_member ? EndOfOutermost(decls[decl.owner]) : decl.end;
 }
 
 bool Outline::IsParameterName(const Decl& decl, Index at) const {

@@ -19,11 +19,19 @@ struct Outline {
   std::vector<Decl> decls;
   // Where a class first declares a name, by PairKey(class, name).
   std::unordered_map<std::uint64_t, Index> members;
+  bool understood =
+      true;  // False if a namespace is opened or named in a way that we cannot follow.
+  ScopeSet everywhere;
 
+  // Where the plain names in a declaration are looked up.
+  const ScopeSet& VisibleFrom(const Decl& decl) const {
+    return decl.Has(Decl::kScopeUnknown) ? everywhere : scopes.VisibleFrom(decl.scope);
+  }
   // "scope::name", with only the innermost class or namespace.
   std::string NameInScope(const Decl& decl) const;
+  // As Pruned::dropped_bodies spells it.
+  std::string OwnName(const Decl& decl) const;
   Index FindMember(DeclId owner, Symbol name) const;  // 0 if it declares no such member.
-  Index EndOfOutermost(const Decl& decl) const;       // Of the classes around it, or its own.
   // Whether the name at `at` ends a parameter of `decl`, before any default argument.
   bool IsParameterName(const Decl& decl, Index at) const;
   // The place of `name` among the template parameters of `decl`, or -1.

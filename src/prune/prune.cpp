@@ -68,18 +68,14 @@ class Rewriter {
   void WriteRemains(DeclId id) {
     const Decl& decl = outline_.decls[id];
     const std::string trap(kDroppedBodyTrap);
-    const bool is_class = fates_[id] == Fate::kForwardDeclared;
-    if (is_class || fates_[id] == Fate::kDropped) {
+    if (fates_[id] == Fate::kDropped) {
       for (DeclId inner = id; inner < decl.subtree_end; ++inner) NoteDropped(inner);
-      if (!is_class) return;
+      return;
     }
-    writer_.Copy(tokens_.list[is_class ? decl.name_at + 1 : decl.body].offset, true);
+    writer_.Copy(tokens_.list[decl.body].offset, true);
     if (fates_[id] == Fate::kTrapped) {
       writer_.Insert("{" + trap + "();}");
-    } else if (is_class) {
-      writer_.Insert(";");
-    } else if (decl.Has(Decl::kInTemplate | Decl::kSpecialises | Decl::kIsExtern |
-                        Decl::kInLinkageBlock)) {
+    } else if (decl.Has(Decl::kInTemplate | Decl::kSpecialises) || decl.MayHaveCLinkage()) {
       writer_.Insert(";");  // It cannot be given a tag.
       NoteDropped(id);
     } else {
@@ -90,21 +86,28 @@ class Rewriter {
   // Only a function that is still declared somewhere can end up undefined.
   void NoteDropped(DeclId id) {
     const Decl& decl = outline_.decls[id];
-    if (decl.kind != Decl::kFunction || decl.body == 0 || !IsName(decl.name)) return;
-    if (decl.Has(Decl::kIsFriend) && prototypes_.contains(PairKey(decl.scope, decl.name))) {
-      Decl in_namespace = decl;
-      in_namespace.is_member = false;
-      result_.dropped_bodies.insert(outline_.NameInScope(in_namespace));
-    }
+    if (decl.kind != Decl::kFunction || decl.body == 0) return;
     const auto stays = [&](DeclId other) { return fates_[other] != Fate::kDropped; };
     // One that has a body of its own is another overload.
     const auto declares = [&](DeclId other) {
       return stays(other) && outline_.decls[other].body == 0;
     };
-    if (stays(id) || decl.Has(Decl::kIsOutOfLine) || friends_.contains(decl.name) ||
-        std::ranges::any_of(outline_.scopes[decl.entity].decls, declares)) {
-      result_.dropped_bodies.insert(outline_.NameInScope(decl));
+    if (!stays(id) && !decl.Has(Decl::kIsOutOfLine | Decl::kIsFriend) &&
+        !friends_.contains(decl.name) &&
+        std::ranges::none_of(outline_.scopes[decl.entity].decls, declares)) {
+      return;
     }
+    if (decl.Has(Decl::kIsOutOfLine) || (decl.is_member && !decl.Has(Decl::kIsFriend))) {
+      result_.dropped_bodies.insert(outline_.NameInScope(decl));
+      return;
+    }
+    const auto note = [&](Symbol scope) {
+      result_.dropped_bodies.insert(std::string(tokens_.symbols.Spelling(scope)) +
+                                    "::" + outline_.OwnName(decl));
+    };
+    note(outline_.scopes.NameOf(decl.scope));
+    for (const Symbol scope : outline_.scopes.InlineNames(decl.scope)) note(scope);
+    if (linked_as_c_.contains(decl.name)) note(kEnd);
   }
 
   void NoteWhatStays() {
@@ -113,9 +116,7 @@ class Rewriter {
       const Decl& decl = outline_.decls[id];
       if (fates_[id] == Fate::kDropped) continue;
       if (decl.Has(Decl::kIsFriend)) friends_.insert(decl.name);
-      if (decl.kind == Decl::kFunction && decl.body == 0 && !decl.is_member) {
-        prototypes_.insert(PairKey(decl.scope, decl.name));
-      }
+      if (decl.MayHaveCLinkage()) linked_as_c_.insert(decl.name);
       if (decl.kind == Decl::kVariable && decl.Has(Decl::kOnDevice))
         variables.insert(outline_.NameInScope(decl));
     }
@@ -126,7 +127,7 @@ class Rewriter {
   const Tokens& tokens_;
   std::vector<Fate> fates_;
   std::set<Symbol> friends_;
-  std::set<std::uint64_t> prototypes_;  // That stay in a namespace, by PairKey(scope, name).
+  std::set<Symbol> linked_as_c_;
   Writer writer_;
   Pruned result_;
 };
@@ -137,6 +138,7 @@ Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const PruneOption
   const std::optional<Tokens> tokens = Tokenize(text, zone_of);
   if (!tokens) return {.text = std::string(text)};
   const Outline outline(*tokens);
+  if (!outline.understood) return {.text = std::string(text)};
   return Rewriter(outline, options).Run();
 }
 

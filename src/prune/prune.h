@@ -43,7 +43,8 @@ inline constexpr std::string_view kDroppedBodyTrap = "__kiln_dropped_body";
 struct Pruned {
   std::string text;
   // Other functions whose definitions are gone, as "innermost scope::name". An object that leaves
-  // one of them undefined was pruned wrongly.
+  // one of them undefined was pruned wrongly. An operator is "operator <<", or just "operator" if a
+  // word follows that keyword.
   std::set<std::string> dropped_bodies;
   Strings device_variables;  // Those that stay, named likewise and sorted.
   bool changed = false;
@@ -51,8 +52,8 @@ struct Pruned {
 
 using ZoneOfFile = std::function<Zone(std::string_view file)>;
 
-// Every token that stays keeps its file, line and column. Text whose brackets do not match comes
-// back unchanged, for the compiler to report.
+// Every token that stays keeps its file, line and column. Text whose brackets do not match, or
+// whose namespaces we cannot follow, comes back unchanged.
 Pruned Prune(std::string_view text, const ZoneOfFile& zone_of, const PruneOptions& options);
 
 }  // namespace kiln::prune

@@ -1,6 +1,7 @@
 #include "prune/requirements.h"
 
 #include <algorithm>
+#include <span>
 
 namespace kiln::prune {
 namespace {
@@ -120,15 +121,45 @@ class RequirementFinder {
                          : type.pointer                        ? Match::kAnyhow
                                                                : Match::kByConstructor);
       if (exact) continue;
-      for (std::size_t i = first; i < found_.size(); ++i) {
-        if (place >= 0) found_[i].most_arguments = place;
-        found_[i].only_in_plain_calls = place < 0 && !is_operator;
-      }
       // Unlike an operator, a function is often called through a conversion.
-      const auto unsure = [](const Requirement& requirement) { return requirement.convertible; };
+      const auto unsure = [](const Requirement& requirement) { return requirement.only_for_body; };
       if (!is_operator)
         found_.erase(std::remove_if(found_.begin() + first, found_.end(), unsure), found_.end());
+      const int sure = binds_directly ? place : DeducedPlace(type.name.last(), &type.name);
+      const bool must_match = sure >= 0 && !IsAlias(type.name);
+      for (std::size_t i = first; i < found_.size(); ++i) {
+        if (place >= 0) found_[i].most_arguments = must_match ? sure : place;
+        found_[i].only_in_plain_calls = true;
+        found_[i].only_for_body = found_[i].only_for_body || !must_match;
+      }
     }
+  }
+
+  bool IsAlias(const QualifiedName& name) const {
+    Resolved resolved;
+    return !Resolve(name, decl_, 0, resolved) || !resolved.aliases.empty();
+  }
+
+  // Nothing is deduced from `{1, 2}` or from an overloaded function, so `f(Vec<T>, T)` takes either
+  // for a Vec<int> if it is also given an int. A parameter of the very same type is no such source.
+  bool HasOtherSource(Symbol template_parameter, const QualifiedName& type) const {
+    const auto symbols = [&](const QualifiedName& name) {
+      return std::span(&tokens_.list[name.parts[0].at], name.end - name.parts[0].at);
+    };
+    const Index close = tokens_.list[decl_.parameters].match;
+    for (Index at = decl_.parameters + 1, end = 0; at < close; at = end + 1) {
+      end = outline_.syntax.SkipTo(at, ',', close);
+      SimpleType other;
+      if (ReadSimpleType(outline_, at, end, other) &&
+          std::ranges::equal(symbols(other.name), symbols(type), {}, &Token::symbol,
+                             &Token::symbol)) {
+        continue;
+      }
+      for (; at < end; ++at) {
+        if (tokens_[at] == template_parameter) return true;
+      }
+    }
+    return false;
   }
 
   // IValue has a constructor for each kind of thing that it can hold. Where a class has so many
@@ -172,7 +203,9 @@ class RequirementFinder {
 
   // The last place of a template parameter without a default that stands alone among the type's
   // arguments, or -1. Unless a call spells it out, it is deduced, and that allows no conversion.
-  int DeducedPlace(const QualifiedName::Part& part) const {
+  // With `only_from`, only those count that nothing but that parameter type can supply.
+  int DeducedPlace(const QualifiedName::Part& part,
+                   const QualifiedName* only_from = nullptr) const {
     int last = -1;
     for (Index at = part.arguments + 1; part.arguments != 0 && at + 1 < part.end;) {
       const Index end = outline_.syntax.SkipTo(at, ',', part.end - 1);
@@ -181,12 +214,15 @@ class RequirementFinder {
       const int place = alone && IsName(tokens_[at])
                             ? outline_.FindTemplateParameter(decl_, tokens_[at], has_default)
                             : -1;
-      if (!has_default) last = std::max(last, place);
+      // A pack that is not deduced is empty.
+      const bool supplied = only_from != nullptr && place >= 0 &&
+                            (end != at + 1 || HasOtherSource(tokens_[at], *only_from));
+      if (!has_default && !supplied) last = std::max(last, place);
       SimpleType type;
       Resolved resolved;
       if (!alone && ReadSimpleType(outline_, at, end, type) &&
           Resolve(type.name, decl_, 0, resolved) && resolved.aliases.empty() && !resolved.nested) {
-        last = std::max(last, DeducedPlace(type.name.last()));
+        last = std::max(last, DeducedPlace(type.name.last(), only_from));
       }
       at = end + 1;
     }
@@ -331,12 +367,6 @@ bool IsConvertibleTo(const Outline& outline, EntityId entity) {
     }
   }
   return false;
-}
-
-bool IsIndirect(const Outline& outline, Index begin, Index end) {
-  SimpleType type;
-  return ReadSimpleType(outline, begin, end, type) &&
-         (type.pointer || (type.lvalue_reference && !type.is_const));
 }
 
 }  // namespace kiln::prune

@@ -11,9 +11,8 @@ namespace kiln::prune {
 // no use to a program that never has a Foo.
 struct Requirement {
   std::vector<EntityId> any_of;  // The classes or enumerations that the type's name may stand for.
-  // An implicit conversion can make one unnamed, so overload resolution must still see the
-  // declaration.
-  bool convertible = false;
+  // A conversion can make one unnamed, so overload resolution must still see the declaration.
+  bool only_for_body = false;
   // It holds only while no call spells out more template arguments than this.
   int most_arguments = std::numeric_limits<int>::max();
   // It holds only while the function's name is always called, and never with a braced list.
@@ -21,14 +20,12 @@ struct Requirement {
   bool is_owner = false;  // It is the class that the declaration is a member of, and comes first.
 };
 
-// Only types that have to match exactly, or be deduced, count.
+// A declaration can go only for a type that has to match exactly: an argument of a specialisation,
+// or a parameter from which a template argument must be deduced. Any other parameter can be reached
+// by a constructor, by braces or by `template <class T> operator T()`.
 std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl);
 
 // Whether some constructor of the class may convert a single argument implicitly.
 bool IsConvertibleTo(const Outline& outline, EntityId entity);
-
-// Whether the tokens are a pointer or a mutable reference to a named type, as in `Foo* p`. Nothing
-// is constructed to initialise one.
-bool IsIndirect(const Outline& outline, Index begin, Index end);
 
 }  // namespace kiln::prune

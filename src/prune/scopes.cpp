@@ -11,7 +11,9 @@ ScopeId Scopes::OpenNamespace(ScopeId parent, Symbol name, bool is_inline) {
   std::vector<ScopeId>& named = entities_[Declare(parent, name)].namespaces;
   if (!named.empty()) return named[0];
   named.push_back(is_inline ? parent : scopes_.size());
-  if (!is_inline) {
+  if (is_inline) {
+    scopes_[parent].inlined.push_back(name);
+  } else {
     scopes_.push_back({parent, name});
     Forget();
   }

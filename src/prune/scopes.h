@@ -43,6 +43,8 @@ class Scopes {
   Entity& operator[](EntityId id) { return entities_[id]; }
   const Entity& operator[](EntityId id) const { return entities_[id]; }
   Symbol NameOf(ScopeId scope) const { return scopes_[scope].name; }
+  // The inline namespaces that were made one with it.
+  const std::vector<Symbol>& InlineNames(ScopeId scope) const { return scopes_[scope].inlined; }
   ScopeId Outermost(ScopeId scope) const;  // The one around it that is just inside the global one.
 
   // Where `scope::name` looks, and where a plain name looks from inside `scope`.
@@ -62,6 +64,7 @@ class Scopes {
     ScopeId parent = kGlobal;
     Symbol name = kEnd;
     std::vector<ScopeId> nominated;
+    std::vector<Symbol> inlined;
     mutable ScopeSet within;  // Both are worked out on demand.
     mutable ScopeSet visible;
   };

@@ -2,22 +2,28 @@
 
 #include <algorithm>
 
-#include "prune/effects.h"
-
 namespace kiln::prune {
 namespace {
 
-bool IsRoot(const Outline& outline, const Decl& decl, bool has_effect,
-            const PruneOptions& options) {
-  if (has_effect && decl.kind == Decl::kFunction && decl.body != 0 &&
-      !decl.Has(Decl::kInTemplate)) {
+bool IsRoot(const Outline& outline, const Decl& decl, Effect effect, const PruneOptions& options) {
+  if (effect == Effect::kRegistration) return true;
+  const bool runs = decl.body != 0 || decl.Has(Decl::kHasInitialiser);
+  if (!decl.Has(Decl::kInTemplate) && effect != Effect::kNone &&
+      (runs || effect == Effect::kGpuCode)) {
     return true;
   }
   const bool matters =
-      options.pass == Pass::kHost || has_effect || decl.Has(Decl::kOnDevice | Decl::kInstantiates);
+      options.pass == Pass::kHost || decl.Has(Decl::kOnDevice | Decl::kInstantiates);
   if (matters && EmitsUnasked(decl)) return true;
   return decl.kind == Decl::kVariable && !options.device_variables.empty() &&
          std::ranges::binary_search(options.device_variables, outline.NameInScope(decl));
+}
+
+// In a class that was not understood, any function after the first `virtual` may be one.
+void NoteVirtuals(const Tokens& tokens, const Decl& decl, std::vector<Survey::Name>& names) {
+  Index at = decl.begin;
+  while (at < decl.end && tokens[at] != kVirtual) ++at;
+  for (; at < decl.end; ++at) names[tokens[at]].is_virtual = true;
 }
 
 }  // namespace
@@ -31,9 +37,9 @@ Survey::Survey(const Outline& outline, const PruneOptions& options)
     if (decl.kind == Decl::kBlock || decl.kind == Decl::kDirective) continue;
     if (!decl.is_member) top_level.push_back(id);
     Name& name = names[decl.name];
-    name.is_alias = name.is_alias || (decl.kind == Decl::kAlias && !decl.is_member);
     name.befriended = name.befriended || decl.Has(Decl::kIsFriend);
     name.is_virtual = name.is_virtual || decl.Has(Decl::kIsVirtual);
+    if (decl.kind == Decl::kOpaque) NoteVirtuals(outline.tokens, decl, names);
     if (decl.Has(Decl::kOnDevice)) {
       on_device.insert(PairKey(decl.scope, decl.name));
       for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end; ++at) {

@@ -3,7 +3,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "prune/outline.h"
+#include "prune/effects.h"
 
 namespace kiln::prune {
 
@@ -13,7 +13,6 @@ struct Survey {
 
   // True of some declaration of that name, anywhere.
   struct Name {
-    bool is_alias = false;      // At namespace scope.
     bool befriended = false;    // So it may have been declared earlier than we know.
     bool is_virtual = false;    // An overrider need not say so.
     bool instantiated = false;  // A class, explicitly and so with all its members.
@@ -22,7 +21,7 @@ struct Survey {
   std::vector<Name> names;
   std::unordered_set<std::uint64_t> on_device;  // By PairKey(namespace, name); members too.
   std::vector<DeclId> top_level;                // Those in namespaces, without the blocks.
-  std::vector<bool> effects;                    // See FindEffects.
+  std::vector<Effect> effects;
   std::vector<bool> roots;  // What stays whatever is used, and the classes around it.
 };
 

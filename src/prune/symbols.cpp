@@ -22,7 +22,7 @@ constexpr std::pair<Symbol, std::string_view> kKeywords[] = {
     {kConst, "const __const __const__"},
     {kQualifier,
      "volatile __volatile __volatile__ __restrict __restrict__ mutable register thread_local "
-     "__thread __extension__"},
+     "__thread __extension__ constinit"},
     {kTypeof, "decltype __decltype __typeof __typeof__ __underlying_type"},
     {kAttribute, "__attribute __attribute__ alignas __declspec"},
     {kExceptionSpec, "noexcept throw"},

@@ -73,6 +73,17 @@ Index Syntax::SkipTo(Index at, Symbol stop, Index limit) const {
   return std::min(at, limit);
 }
 
+// Does not rely on telling which `<` opens arguments.
+bool Syntax::MayBeCalled(Index at) const {
+  if (tokens_[at + 1] != '<') return tokens_[at + 1] == '(' && tokens_[at + 2] != ')';
+  for (at += 2; !EndsDeclaration(tokens_[at]) && tokens_[at] != '='; at = tokens_.After(at)) {
+    if (tokens_[at] != '>') continue;
+    if (IsName(tokens_[at + 1])) break;
+    if (tokens_[at + 1] == '(' && tokens_[at + 2] != ')') return true;
+  }
+  return false;
+}
+
 void Syntax::ReadName(Index at, QualifiedName& name) const {
   name.parts.clear();
   name.end = 0;

@@ -34,13 +34,17 @@ class Syntax {
     kTemplateName = 1,
     kTypeName = 2,
     kValueName = 4,
-    kParameterName = 8
+    kParameterName = 8,
+    kMemberValueName = 16,  // Of a class or a scoped enumeration.
   };
   void Learn(Symbol name, NameKind kind) { kinds_[name] |= kind; }
   bool IsKnownType(Symbol name) const { return (kinds_[name] & kTypeName) != 0; }
-  bool IsOnlyAType(Symbol name) const {
-    return (kinds_[name] & (kTypeName | kValueName)) == kTypeName;
+  // `in_type` says that it is qualified by a type, or stands in the scope of one.
+  bool MayBeValue(Symbol name, bool in_type) const {
+    const int members = in_type || uses_enum_ ? kMemberValueName : 0;
+    return (kinds_[name] & (kValueName | members)) != 0;
   }
+  void LearnUsingEnum() { uses_enum_ = true; }
   bool MayBeType(Symbol name) const { return (kinds_[name] & (kTypeName | kParameterName)) != 0; }
 
   Index SkipAttributes(Index at) const;
@@ -48,6 +52,8 @@ class Syntax {
   Index SkipRequiresClause(Index at) const;
   // Up to the first `stop`, `;` or closing bracket that is outside brackets and template arguments.
   Index SkipTo(Index at, Symbol stop, Index limit) const;
+  // Whether the name at `at` may be called, with or without template arguments.
+  bool MayBeCalled(Index at) const;
   // Stops before `::*`.
   void ReadName(Index at, QualifiedName& name) const;
 
@@ -56,6 +62,7 @@ class Syntax {
 
   const Tokens& tokens_;
   std::vector<std::uint8_t> kinds_;
+  bool uses_enum_ = false;
 };
 
 }  // namespace kiln::prune

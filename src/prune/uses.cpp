@@ -1,65 +1,114 @@
 #include "prune/uses.h"
 
 #include <algorithm>
+#include <cctype>
+#include <charconv>
+
+#include "base/text.h"
 
 namespace kiln::prune {
 namespace {
 
 constexpr int kManyArguments = 255;
 
-bool EndsType(Symbol symbol) { return IsName(symbol) || symbol == kTypeWord || symbol == kAuto; }
+bool IsWordCharacter(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
 
 }  // namespace
 
-UseScanner::UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor,
-                       bool keeps_body)
+UseScanner::UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor)
     : outline_(outline),
       tokens_(outline.tokens),
       scopes_(outline.scopes),
       decl_(decl),
       visitor_(visitor),
-      visible_(&scopes_.VisibleFrom(decl.scope)),
-      keeps_body_(keeps_body),
-      unknown_bases_(decl.kind == Decl::kOpaque),
-      is_generic_(decl.Has(Decl::kInTemplate) || decl.kind == Decl::kOpaque) {}
+      visible_(&outline.VisibleFrom(decl)),
+      // The parameters in `friend void A::f(Inner)` are looked up in A.
+      unknown_bases_(decl.kind == Decl::kOpaque || decl.Has(Decl::kScopeUnknown) ||
+                     (decl.Has(Decl::kIsFriend) && decl.name_at > decl.name_begin)),
+      hides_(!unknown_bases_ && decl.kind != Decl::kClass),
+      locals_(outline, decl) {}
 
 void UseScanner::Scan(Index at, Index end) {
   while (at < end) {
-    const Symbol symbol = tokens_[at];
-    if (IsName(symbol)) {
+    if (IsName(tokens_[at])) {
       at = ScanName(at);
       continue;
     }
     if (at == constant_end_) visitor_.SetConstantOnly(false);
-    const bool is_constant =
-        symbol == kStaticAssert || (symbol == kConstexpr && tokens_[at - 1] == kKeyword);
-    if (is_constant && tokens_[at + 1] == '(' && at > constant_end_) {
-      constant_end_ = tokens_.list[at + 1].match;
-      visitor_.SetConstantOnly(true);
-    }
     while (!open_.empty() && tokens_.list[open_.back()].match <= at) open_.pop_back();
     if (tokens_.list[at].match != 0) open_.push_back(at);
-    // Inside a class that was not split into members, local ones included, anything is possible.
-    if (symbol == kClassKey && tokens_[at - 1] != kEnum && at >= decl_.header_end &&
-        (decl_.kind != Decl::kClass || end > decl_.body)) {
-      unknown_bases_ = true;
-    }
-    const bool in_parentheses = !open_.empty() && tokens_[open_.back()] == '(';
-    if (symbol == kTemplate || (symbol == kAuto && in_parentheses) ||
-        (symbol == '<' && tokens_[at - 1] == ']')) {
-      is_generic_ = true;
-    }
-    const bool is_lambda =
-        (symbol == '(' || symbol == '{' || symbol == '<') && tokens_[at - 1] == ']';
-    if (is_lambda || ((symbol == kClassKey || symbol == kEnum) && !open_.empty() &&
-                      tokens_[open_.back()] == '{')) {
-      visitor_.DeclareLocalType(decl_.scope);
-    }
-    if (symbol == kExtern && !open_.empty()) trusts_locals_ = false;
-    if (symbol == kUsing && tokens_[at + 2] == '=') locals_.push_back({tokens_[at + 1], at});
-    if (symbol == kNamespace) ScanDirective(at);
+    // From here on, a comma may stand between template arguments.
+    if (tokens_[at] == '<' && decl_.kind == Decl::kEnumeration) hides_ = false;
+    if (tokens_[at] >= kKeyword) ScanKeyword(at, end);
     ++at;
   }
+}
+
+void UseScanner::ScanKeyword(Index at, Index end) {
+  const Symbol symbol = tokens_[at];
+  const bool is_constant =
+      symbol == kStaticAssert || (symbol == kConstexpr && tokens_[at - 1] == kKeyword);
+  if (is_constant && tokens_[at + 1] == '(' && at > constant_end_) {
+    constant_end_ = tokens_.list[at + 1].match;
+    visitor_.SetConstantOnly(true);
+  }
+  // Inside a class that was not split into members, local ones included, anything is possible.
+  if (symbol == kClassKey && tokens_[at - 1] != kEnum && at >= decl_.header_end &&
+      (decl_.kind != Decl::kClass || end > decl_.body)) {
+    unknown_bases_ = true;
+    hides_ = false;
+  }
+  const bool uses_name =
+      symbol == kUsing && tokens_[at + 1] != kNamespace && tokens_[at + 2] != '=';
+  if ((uses_name || symbol == kExtern) && !open_.empty()) hides_ = false;
+  if (symbol == kNamespace) ScanDirective(at);
+  if (symbol == kAsm) {
+    Index open = at + 1;
+    while (tokens_[open] == kQualifier || tokens_[open] == kInline || tokens_[open] == kKeyword) {
+      ++open;
+    }
+    ScanSymbolsInStrings(open);
+  }
+  if (symbol == kAttribute && tokens_[at + 1] == '(') {
+    const std::size_t begin = tokens_.list[at].offset;
+    const std::size_t close = tokens_.list[tokens_.list[at + 1].match].offset;
+    // The compiler reports a missing target of `alias`, but not of this.
+    if (Contains(tokens_.text.substr(begin, close - begin), "weakref"))
+      ScanSymbolsInStrings(at + 1);
+  }
+}
+
+// Assembly names a function as `f`, or as `_ZN3lib1fEv`.
+void UseScanner::ScanSymbolsInStrings(Index open) {
+  for (Index at = open; at < tokens_.list[open].match; ++at) {
+    if (tokens_[at] != kLiteral) continue;
+    const std::size_t begin = tokens_.list[at].offset;
+    const std::string_view text = tokens_.text.substr(begin, tokens_.list[at + 1].offset - begin);
+    for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
+      if (start > 0 && text[start - 1] == '\\') ++start;
+      for (end = start; end < text.size() && IsWordCharacter(text[end]);) ++end;
+      const std::string_view word = text.substr(start, end - start);
+      UseSymbol(word, false);
+      for (const char* digit = word.begin(); word.starts_with("_Z") && digit < word.end();
+           ++digit) {
+        std::size_t length = 0;
+        const char* name = std::from_chars(digit, word.end(), length).ptr;
+        UseSymbol(std::string_view(name, word.end()).substr(0, length), true);
+      }
+    }
+  }
+}
+
+void UseScanner::UseSymbol(std::string_view word, bool in_any_scope) {
+  const Symbol name = tokens_.symbols.Find(word);
+  if (!IsName(name)) return;
+  visitor_.UseName(name, 0);
+  if (in_any_scope) visitor_.UseMember(name);
+  scopes_.Lookup(in_any_scope ? outline_.everywhere : scopes_.Within(Scopes::kGlobal), name,
+                 [&](EntityId id) {
+                   visitor_.UseEntity(id, Mention::kPlain);
+                   visitor_.UseLoosely(name);
+                 });
 }
 
 // A local `using namespace` or alias is taken to hold for the rest of the declaration.
@@ -86,7 +135,7 @@ void UseScanner::ScanDirective(Index at) {
 
 // Follows one name through its qualifiers, up to any template arguments.
 Index UseScanner::ScanName(Index at) {
-  if (at != decl_.name_at && DeclaresLocal(at)) return at + 1;
+  if (at != decl_.name_at && IsDeclaredHere(at)) return at + 1;
   Reach reach = ReachOfFirstPart(at);
   for (bool is_first = true;; is_first = false) {
     Visit(at, reach);
@@ -97,44 +146,13 @@ Index UseScanner::ScanName(Index at) {
   }
 }
 
-// Recognises the declarations that no expression looks like, and notes how far they hide.
-bool UseScanner::DeclaresLocal(Index at) {
-  const Symbol before = tokens_[at - 1];
-  const Symbol after = tokens_[at + 1];
-  if (open_.empty() || !trusts_locals_ || unknown_bases_) return false;
-  const Index open = open_.back();
-  if (decl_.kind == Decl::kEnumeration)
-    return open == decl_.body && (before == '{' || before == ',');
-  const bool ends_parameter = after == ',' || after == ')' || after == '=';
-  if (!ends_parameter && after != ';' && after != ':') return false;
-  if (after == ':' && tokens_[open] != '(') return false;
-  Index type = at - 1;
-  while (tokens_[type] == '*' || tokens_[type] == '&' || tokens_[type] == kAndAnd ||
-         tokens_[type] == kConst)
-    --type;
-  if (!EndsType(tokens_[type]) && tokens_[type] != '>') return false;
-  // `a * b` and `a > b` are expressions too, but cannot be assigned to or be a parameter.
-  const bool is_parameter =
-      open == decl_.parameters && ends_parameter && outline_.IsParameterName(decl_, at);
-  const bool certain = EndsType(before) || tokens_[type] == kAuto ||
-                       (after == '=' && (EndsType(tokens_[type]) || before != '*'));
-  if (!is_parameter && !certain) return false;
-  Index end = tokens_.list[open].match;
-  if (is_parameter) {
-    end = decl_.end;
-  } else if (tokens_[open] == '(' && tokens_[end + 1] == '{') {
-    end = tokens_.list[end + 1].match;
-  } else if (tokens_[open] == '{' && after != '=' && after != ';') {
-    end = at;  // Perhaps inside template arguments.
+bool UseScanner::IsDeclaredHere(Index at) {
+  if (open_.empty() || !hides_) return false;
+  if (decl_.kind == Decl::kEnumeration) {
+    return open_.back() == decl_.body && (tokens_[at - 1] == '{' || tokens_[at - 1] == ',');
   }
-  locals_.push_back({tokens_[at], end});
-  return true;
-}
-
-bool UseScanner::IsLocal(Index at) const {
-  return trusts_locals_ && std::ranges::any_of(locals_, [&](const Local& local) {
-           return local.name == tokens_[at] && at < local.end;
-         });
+  if (tokens_[open_.back()] == '{' && locals_.MayDeclareFunction(at)) hides_ = false;
+  return locals_.Declare(at, open_.back());
 }
 
 UseScanner::Reach UseScanner::ReachOfFirstPart(Index at) {
@@ -147,20 +165,19 @@ UseScanner::Reach UseScanner::ReachOfFirstPart(Index at) {
   if (before == kScope) return {destructor ? visible_ : &scopes_.Within(Scopes::kGlobal), true};
   if (before != '.' && before != kArrow) return ReachOfPlainName(at);
   // A member's qualifier may be any visible type, and `->` also leads a trailing return type.
-  const bool is_call = tokens_[at + 1] == '(' && tokens_[at + 2] != '*' && tokens_[at + 2] != '&';
-  const bool may_be_type = destructor || tokens_[at + 1] == kScope ||
-                           (before == kArrow && !IsName(tokens_[lead - 1]) && !is_call);
+  const bool may_be_type =
+      destructor || tokens_[at + 1] == kScope || (before == kArrow && !IsName(tokens_[lead - 1]));
   return {may_be_type ? visible_ : nullptr, true};
 }
 
 UseScanner::Reach UseScanner::ReachOfPlainName(Index at) {
   const Symbol name = tokens_[at];
-  const Symbol after = tokens_[at + 1];
   // Where only a type or a namespace will do, other names hide nothing.
   const bool elaborated = tokens_[at - 1] == kClassKey || tokens_[at - 1] == kEnum;
-  const bool can_be_hidden = after != kScope && !elaborated;
+  const bool can_be_hidden =
+      hides_ && tokens_[at + 1] != kScope && !elaborated && at != decl_.name_at;
   Reach reach{.members = unknown_bases_};
-  if (can_be_hidden && IsLocal(at)) return reach;
+  if (can_be_hidden && locals_.Hide(at)) return reach;
   const bool in_class = !decl_.Has(Decl::kIsOutOfLine) || at >= decl_.name_at;
   for (const Decl* inner = &decl_; inner->is_member || inner->Has(Decl::kIsOutOfLine);) {
     if (inner->owner == kNoDecl) {
@@ -178,10 +195,7 @@ UseScanner::Reach UseScanner::ReachOfPlainName(Index at) {
     inner = &owner;
   }
   reach.namespaces = visible_;
-  const Index open = after == '<' ? outline_.syntax.SkipAngles(at + 1) : at + 1;
-  reach.arguments =
-      at != decl_.name_at && (open == 0 || (tokens_[open] == '(' && tokens_[open + 1] != ')'));
-  reach.ordered = !elaborated && decl_.kind != Decl::kOpaque && !decl_.Has(Decl::kIsFriend);
+  reach.arguments = at != decl_.name_at && outline_.syntax.MayBeCalled(at);
   return reach;
 }
 
@@ -192,8 +206,7 @@ UseScanner::Reach UseScanner::ReachAfter(Index qualifier, bool is_first) {
   }
   if (found_.empty()) return {.members = true};
   // A namespace has no members, but a type of the same name may hide it.
-  Reach reach{&scopes_.Within(found_[0]), outline_.syntax.MayBeType(name) ||
-                                              std::ranges::count(locals_, name, &Local::name) != 0};
+  Reach reach{&scopes_.Within(found_[0]), true};
   if (found_.size() > 1) {
     joined_.assign(scopes_.size(), false);
     for (const ScopeId scope : found_) AddAll(joined_, scopes_.Within(scope));
@@ -212,19 +225,16 @@ void UseScanner::Visit(Index at, const Reach& reach) {
   if (at == decl_.name_at && !refers) return;
   visitor_.UseName(name, at == decl_.name_at ? 0 : CountArguments(at));
   if (reach.members) visitor_.UseMember(name);
-  if (reach.arguments)
-    visitor_.UseCall(name, is_generic_ ? tokens_.end : outline_.EndOfOutermost(decl_));
+  if (reach.arguments) visitor_.UseCall(name);
   if (reach.namespaces == nullptr) return;
-  const bool loose = at != decl_.name_at && tokens_[at + 1] != kScope && !IsPlainCall(at);
-  if (loose && reach.arguments) visitor_.UseLoosely(name);
+  if (at != decl_.name_at && tokens_[at + 1] != kScope && !IsPlainCall(at)) {
+    visitor_.UseLoosely(name);
+  }
   scopes_.Lookup(*reach.namespaces, name, [&](EntityId id) {
     const Entity& entity = scopes_[id];
     found_.insert(found_.end(), entity.namespaces.begin(), entity.namespaces.end());
-    const bool comes_later = !entity.decls.empty() && outline_.decls[entity.decls[0]].begin > at;
-    const bool can_be_meant = entity.is_type || tokens_[at + 1] != kScope;
-    if (!can_be_meant || (reach.ordered && comes_later)) return;
+    if (!entity.is_type && tokens_[at + 1] == kScope) return;
     visitor_.UseEntity(id, entity.is_only_class ? MentionAt(at) : Mention::kPlain);
-    if (loose) visitor_.UseLoosely(name);
   });
 }
 
@@ -245,23 +255,12 @@ Mention UseScanner::MentionAt(Index at) const {
     is_const = tokens_[--start] == kConst || is_const;
   is_const = is_const || tokens_[at + 1] == kConst;
   const Symbol after = tokens_[at + 1 + (tokens_[at + 1] == kConst)];
-  // Outside templates and bodies nothing asks whether a class is complete.
-  const bool is_data = decl_.kind == Decl::kVariable && decl_.is_member && at < decl_.name_at;
-  const bool is_bare_function = decl_.kind == Decl::kFunction && !keeps_body_ &&
-                                !decl_.Has(Decl::kIsConstexpr | Decl::kOnDevice | Decl::kIsVirtual);
-  const bool in_signature = !decl_.Has(Decl::kInTemplate) && (is_data || is_bare_function);
   if (after == '&' && is_const) return Mention::kConstReference;
-  if (after == '*' || after == '&')
-    return in_signature ? Mention::kPointedAtInSignature : Mention::kPointedAt;
+  if (after == '*' || after == '&') return Mention::kPointedAt;
   if (after != '>' || tokens_[start - 1] != '<' || !IsName(tokens_[start - 2]))
     return Mention::kPlain;
   const std::string_view pointer = tokens_.symbols.Spelling(tokens_[start - 2]);
-  if (pointer == "shared_ptr" || pointer == "weak_ptr") {
-    return in_signature || decl_.kind == Decl::kAlias ? Mention::kPointedAtInSignature
-                                                      : Mention::kPointedAt;
-  }
-  const bool is_prototype = in_signature && decl_.kind == Decl::kFunction && decl_.body == 0;
-  return is_prototype && pointer == "intrusive_ptr" ? Mention::kOwnedInSignature : Mention::kPlain;
+  return pointer == "shared_ptr" || pointer == "weak_ptr" ? Mention::kPointedAt : Mention::kPlain;
 }
 
 bool UseScanner::IsPlainCall(Index at) const {

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <utility>
+#include <vector>
+
+#include "prune/locals.h"
 #include "prune/outline.h"
 
 namespace kiln::prune {
@@ -9,9 +13,6 @@ enum class Mention {
   kPlain,
   kConstReference,
   kPointedAt,  // `X*`, `X&`, `shared_ptr<X>`, or the qualifier in `X::member`.
-  // Where it is known that an incomplete class would do.
-  kPointedAtInSignature,
-  kOwnedInSignature,  // `intrusive_ptr<X>`, which may destroy it.
 };
 
 // Is told of everything that some tokens may refer to, and of more where that cannot be told
@@ -23,8 +24,8 @@ class UseVisitor {
   // Ordinary lookup may find this.
   virtual void UseEntity(EntityId entity, Mention mention) = 0;
   // It is called without a qualifier, so argument-dependent lookup may find any function of this
-  // name that is declared before `horizon`.
-  virtual void UseCall(Symbol name, Index horizon) = 0;
+  // name.
+  virtual void UseCall(Symbol name) = 0;
   // It may name a member of any class.
   virtual void UseMember(Symbol /*name*/) {}
   // It names a member of the class that it is used in.
@@ -35,9 +36,6 @@ class UseVisitor {
   virtual void UseLoosely(Symbol /*name*/) {}
   // Whether what follows is evaluated only by the compiler.
   virtual void SetConstantOnly(bool /*constant*/) {}
-  // A lambda or a local class has the namespace around it searched for the functions it is passed
-  // to.
-  virtual void DeclareLocalType(ScopeId /*scope*/) {}
   // A using-directive inside a function makes this namespace's operators visible.
   virtual void UseNamespace(ScopeId /*scope*/) {}
 };
@@ -46,7 +44,7 @@ class UseVisitor {
 // names that are being declared, and those that parameters, locals and members hide.
 class UseScanner {
  public:
-  UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor, bool keeps_body = true);
+  UseScanner(const Outline& outline, const Decl& decl, UseVisitor& visitor);
 
   void Scan(Index at, Index end);
 
@@ -56,17 +54,14 @@ class UseScanner {
     const ScopeSet* namespaces = nullptr;
     bool members = false;
     bool arguments = false;
-    bool ordered = false;  // Only what was declared earlier can be found.
-  };
-  struct Local {
-    Symbol name;
-    Index end;
   };
 
+  void ScanKeyword(Index at, Index end);
   void ScanDirective(Index at);
   Index ScanName(Index at);
-  bool DeclaresLocal(Index at);
-  bool IsLocal(Index at) const;
+  void ScanSymbolsInStrings(Index open);
+  void UseSymbol(std::string_view word, bool in_any_scope);
+  bool IsDeclaredHere(Index at);
   Reach ReachOfFirstPart(Index at);
   Reach ReachOfPlainName(Index at);
   Reach ReachAfter(Index qualifier, bool is_first);
@@ -82,13 +77,13 @@ class UseScanner {
   const Decl& decl_;
   UseVisitor& visitor_;
   const ScopeSet* visible_;
-  bool keeps_body_;
   bool unknown_bases_;  // A plain name may be any class's member.
-  bool is_generic_;     // Calls may be resolved only at instantiation.
-  bool trusts_locals_ = true;
+  // Locals and members hide what namespaces declare. It ends with anything that may undo that, as
+  // `using util::conj;` does inside a member called conj.
+  bool hides_;
   Index constant_end_ = 0;
   std::vector<Index> open_;  // The brackets around the current token.
-  std::vector<Local> locals_;
+  Locals locals_;
   std::vector<std::pair<Symbol, ScopeId>> aliases_;
   ScopeSet with_directives_;
   ScopeSet joined_;

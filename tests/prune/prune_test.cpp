@@ -46,6 +46,55 @@ TEST(Prune, APragmaGoesWithWhatItBindsTo) {
                           HasSubstr("pack(1)"), HasSubstr("kCount = 4")));
 }
 
+TEST(Prune, AnUnknownPragmaKeepsWhatItStandsInOrBefore) {
+  const std::string text = Kept(
+      "inline void inside() {\n#pragma clang fp contract(off)\n}\n"
+      "#pragma vendor hint\ninline void after() {} inline void dead() {}",
+      "");
+  EXPECT_THAT(text, AllOf(HasSubstr("inside"), HasSubstr("after"), Not(HasSubstr("dead"))));
+}
+
+TEST(Prune, NamespacesThatCannotBeFollowedLeaveTheTextUnchanged) {
+  for (const char* user : {"extern \"C++\" using namespace a;", "extern \"C++\" namespace a {}"}) {
+    const std::string text = Joined("namespace a { inline void dead() {} }", user);
+    EXPECT_FALSE(Prune(text, TestZones, {}).changed) << user;
+  }
+}
+
+TEST(Prune, ACFunctionIsTheSameInEveryNamespace) {
+  EXPECT_THAT(Kept("namespace a { extern \"C\" int f(); }"
+                   "namespace b { extern \"C\" inline int f() { return 11; } }",
+                   "int x = a::f();"),
+              HasSubstr("11"));
+}
+
+TEST(Prune, AssemblyKeepsWhatItsMangledNamesSpell) {
+  const std::string text =
+      Kept("namespace lib { static void f() {} static void add() {} }",
+           "void g() { asm volatile(\"add %eax, %eax\\n\\tcall _ZN3libL1fEv\"); }");
+  EXPECT_THAT(text, AllOf(HasSubstr("void f()"), Not(HasSubstr("void add()"))));
+}
+
+TEST(Prune, TheDevicePassKeepsWhatInstantiatesGpuCode) {
+  const std::string mine = "template <class T> __attribute__((global)) void mine() {}\n";
+  const std::string library = R"(
+template <int N> __attribute__((device)) int scratch[N];
+template <int N> struct Table { __attribute__((constant)) static constexpr int row[N] = {}; };
+template <class T> struct Launcher { void go() { mine<T><<<1, 1>>>(); } };
+Launcher<int>& launcher();
+inline void variable() { address(scratch<11>); }
+inline void member() { address(Table<22>::row); }
+inline void through_a_prototype() { launcher().go(33); }
+inline void users_kernel() { mine<char><<<44, 1>>>(); }
+inline int host_only() { return 55; })";
+  const std::string text =
+      Prune("# 0 \"main.cpp\"\n" + mine + Joined(library, "int x = host_only();"), TestZones,
+            {.pass = Pass::kDevice})
+          .text;
+  EXPECT_THAT(text, AllOf(HasSubstr("<11>"), HasSubstr("<22>"), HasSubstr("(33)"),
+                          HasSubstr("<44,"), Not(HasSubstr("55"))));
+}
+
 constexpr const char* kKernelLibrary = R"(
 template <class T> __attribute__((global)) void kernel(T) {}
 template <class T> struct Launcher { void go() { kernel<T><<<1, 1>>>(T()); } };

@@ -1,20 +1,9 @@
 // Programs that need declarations they never name. A pruner that loses one of them mostly still
 // gives a program that compiles, and so each prints which way it went.
-#include <fmt/core.h>
-
-#include <algorithm>
-#include <cctype>
-
-#include "prune/program.h"
+#include "prune/needs.h"
 
 namespace kiln::prune {
 namespace {
-
-struct Need {
-  const char* name;
-  const char* library;  // Inside `namespace lib`.
-  const char* user;     // Defines `int run()`, which returns 1 if all is well.
-};
 
 const std::vector<Need> kNeeds = {
     {"argument-dependent lookup",
@@ -136,7 +125,7 @@ const std::vector<Need> kNeeds = {
     {"explicit instantiation",
      "inline int count = 0; template <class T> struct Reg { static int x; }; template <class T> "
      "int Reg<T>::x = ++count;",
-     "}\ntemplate struct lib::Reg<int>;\nnamespace user { int run() { return lib::count; }"},
+     "template struct lib::Reg<int>; int run() { return lib::count; }"},
     {"range-for and structured bindings",
      "struct R { int v = 1; const int* begin() const { return &v; } const int* end() const { "
      "return &v + 1; } };",
@@ -170,47 +159,7 @@ const std::vector<Need> kNeeds = {
      "int run() { return lib::get().v; }"},
 };
 
-// Adds a number to the names that several needs use.
-std::string Numbered(const std::string& code, std::size_t number) {
-  const Strings shared = {"lib", "user", "A",    "f",     "g",  "get", "v",
-                          "x",   "pick", "call", "count", "Is", "Box", "Reg"};
-  std::string result;
-  std::string word;
-  for (const char c : code + "\n") {
-    if (std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_') {
-      word += c;
-      continue;
-    }
-    const bool is_shared = std::ranges::count(shared, word) != 0;
-    result += std::exchange(word, "") + (is_shared ? std::to_string(number) : "") + c;
-  }
-  return result;
-}
-
-// Compiles are slow, so the needs share a program, but no name by which one could keep another's
-// declarations alive.
-void ExpectAllMet(const std::string& standard, Depth depth) {
-  std::string library;
-  std::string user;
-  std::string main = "int main() {\n";
-  std::string expected;
-  for (std::size_t i = 0; i < kNeeds.size(); ++i) {
-    library += Numbered(
-        fmt::format("namespace lib {{ {}\ninline void unreached() {{}} }}", kNeeds[i].library), i);
-    user += Numbered(fmt::format("namespace user {{ {} }}", kNeeds[i].user), i);
-    main += fmt::format("printf(\"{}: %d\\n\", user{}::run());\n", kNeeds[i].name, i);
-    expected += fmt::format("{}: 1\n", kNeeds[i].name);
-  }
-  const Program program(library, user + main + "}\n", standard);
-  ASSERT_EQ(program.Output(program.text), expected);
-  const Pruned pruned = Prune(program.text, TestZones, {.depth = depth});
-  EXPECT_FALSE(Contains(pruned.text, "unreached"));
-  EXPECT_EQ(program.Output(pruned.text), expected);
-}
-
-TEST(UnnamedNeeds, AreMetInCxx17) { ExpectAllMet("c++17", Depth::kDeep); }
-TEST(UnnamedNeeds, AreMetInCxx20) { ExpectAllMet("c++20", Depth::kDeep); }
-TEST(UnnamedNeeds, AreMetWhenCautious) { ExpectAllMet("c++17", Depth::kCautious); }
+TEST(UnnamedNeeds, AreMet) { ExpectAllMet(kNeeds); }
 
 TEST(UnnamedNeeds, ADroppedBodyThatIsCalledLeavesItsMark) {
   const Program program(

@@ -1,5 +1,6 @@
 #include "compile/safety/guards.h"
 
+#include <algorithm>
 #include <cctype>
 
 #include "base/text.h"
@@ -13,25 +14,31 @@ namespace {
 constexpr auto kNone = std::string_view::npos;
 constexpr std::string_view kTrap = "__kiln_missing_kernel";
 
-Strings UndefinedSymbols(std::string_view object) {
+// What the pruner may have called the function: "a::b::f" gives "b::f", and "f" gives "::f".
+Strings NamesInScope(const std::string& demangled) {
+  std::string name =
+      ReplaceAll("::" + binary::QualifiedName(demangled), "::(anonymous namespace)", "");
+  Strings own;
+  const std::size_t keyword = name.rfind("::operator");
+  const std::string sign = keyword == kNone ? "x" : name.substr(keyword + 10);
+  std::size_t last = name.rfind("::");
+  if (!sign.empty() && std::isalnum(static_cast<unsigned char>(sign[0])) == 0 && sign[0] != '_') {
+    last = keyword;
+    if (sign[0] == ' ' || sign[0] == '"') own.emplace_back("operator");
+    // Template arguments follow without a break, as in `operator==<int>`.
+    for (std::size_t size = 1; size <= 3; ++size) own.push_back("operator " + sign.substr(0, size));
+  } else {
+    own.push_back(name.substr(last + 2));
+  }
+  name.resize(last);
+  const std::string scope = name.empty() ? "" : name.substr(name.rfind("::") + 2);
   Strings names;
-  for (const binary::Symbol& symbol : binary::ElfFile(object, "an object").Symbols()) {
-    if (!symbol.defined && !symbol.name.empty()) names.emplace_back(symbol.name);
+  for (const std::string& function : own) {
+    names.push_back(scope + "::" + function);
+    // The demangler shortens std::basic_ostream<char> and its like.
+    if (name == "::std::" + scope) names.push_back("basic_" + names.back());
   }
   return names;
-}
-
-// "a::b::f" gives "b::f", and "f" gives "::f", as the pruner names functions.
-std::string ScopeAndName(const std::string& qualified) {
-  std::string name = "::" + ReplaceAll(qualified, "::__cxx11", "");
-  std::size_t last = name.rfind("::");
-  const std::size_t keyword = name.find("::operator");
-  const char next = keyword == kNone ? 'x' : name[keyword + 10];
-  if (std::isalnum(static_cast<unsigned char>(next)) == 0 && next != '_') {
-    last = keyword;
-    if (next != ' ') name.insert(keyword + 10, " ");
-  }
-  return last == 0 ? name : name.substr(name.rfind("::", last - 1) + 2);
 }
 
 // The NAME in each __cudaRegisterEntry(handle, (function), NAME, (bound)).
@@ -61,14 +68,27 @@ std::set<std::string_view> Entries(std::string_view ptx) {
 
 }  // namespace
 
+Strings UndefinedSymbols(std::string_view object) {
+  Strings names;
+  for (const binary::Symbol& symbol : binary::ElfFile(object, "an object").Symbols()) {
+    if (!symbol.defined && !symbol.name.empty()) names.emplace_back(symbol.name);
+  }
+  return names;
+}
+
+bool IsDroppedBody(std::string_view symbol, const std::set<std::string>& dropped_bodies,
+                   const SymbolTest& target_defines) {
+  if (Contains(symbol, prune::kDroppedBodyTrap)) return true;
+  const auto is_listed = [&](const std::string& name) { return dropped_bodies.contains(name); };
+  return std::ranges::any_of(NamesInScope(binary::Demangle(symbol)), is_listed) &&
+         !target_defines(symbol);
+}
+
 std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
                             const SymbolTest& target_defines) {
   for (const std::string& symbol : UndefinedSymbols(object)) {
-    const std::string demangled = binary::Demangle(symbol);
-    if (Contains(symbol, prune::kDroppedBodyTrap) ||
-        (dropped_bodies.contains(ScopeAndName(binary::QualifiedName(demangled))) &&
-         !target_defines(symbol))) {
-      return "it needs the body of " + demangled;
+    if (IsDroppedBody(symbol, dropped_bodies, target_defines)) {
+      return "it needs the body of " + binary::Demangle(symbol);
     }
   }
   return "";

@@ -7,13 +7,20 @@
 #include <string_view>
 #include <vector>
 
+#include "base/text.h"
+
 // The two checks that every pruned source passes. Each Find function returns what is wrong, or "".
 namespace kiln::compile {
 
 using SymbolTest = std::function<bool(std::string_view symbol)>;
 
+Strings UndefinedSymbols(std::string_view object);
+
+// Of an undefined symbol, and of all those in an object.
 // A shared library links with a function undefined, and fails only when it is loaded. A name in
 // `dropped_bodies` also matches its overloads, so a symbol that the target defines is let through.
+bool IsDroppedBody(std::string_view symbol, const std::set<std::string>& dropped_bodies,
+                   const SymbolTest& target_defines);
 std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
                             const SymbolTest& target_defines);
 
