@@ -31,6 +31,7 @@ bench: build
 	$(PYTHON) bench/run.py --program $(TORCHKILN_PROGRAM) $(BENCH)
 ifndef BENCH
 	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/scale.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)
 endif
 

@@ -13,6 +13,12 @@ from workloads import ROOT
 TICKS = os.sysconf("SC_CLK_TCK")
 
 
+def own_cpu_seconds(stat: str) -> float:
+    """From a process's /proc/PID/stat, without its children's."""
+    fields = stat.rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / TICKS
+
+
 def measure(program: Path, count: int) -> str:
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         folder = Path(name)
@@ -31,8 +37,7 @@ def measure(program: Path, count: int) -> str:
             text=True,
             check=True,
         ).stdout.splitlines()
-    fields = output[0].rsplit(")", 1)[1].split()
-    milliseconds = 1000 * (int(fields[11]) + int(fields[12])) / TICKS
+    milliseconds = 1000 * own_cpu_seconds(output[0])
     kib = int(output[1].split()[1])
     return f"{count} sources: {milliseconds / count:.1f} ms of CPU and {kib / count:.0f} KiB each"
 
