@@ -92,9 +92,9 @@ def measure(program: Path, count: int, sample: int, jobs: int) -> str:
                 looks.append(look_at(build.pid, finished_log))
                 time.sleep(0.2)
             build.send_signal(signal.SIGINT)
-    last = looks[-1]
+    last, threads = looks[-1], max(look.threads for look in looks)
     return (
-        f"{count} sources, {last.finished} finished: {max(look.threads for look in looks)} threads, "
+        f"{count} sources, {last.finished} finished: {threads} threads, "
         f"{last.peak_kib >> 10} MiB ({last.peak_kib / count:.0f} KiB each), "
         f"{1000 * last.cpu_seconds / last.finished:.0f} ms of CPU for each one finished"
     )

@@ -119,12 +119,15 @@ void Graph::Want(const NodePtr& node, const std::shared_ptr<Group>& group,
 
 void Graph::WaitForNeeds(const NodePtr& node) {
   node->state = Node::kWaiting;
+  bool passed_on = false;
   for (const NodePtr& need : node->needs) {
+    passed_on = passed_on || need->state == Node::kInert;
     Want(need, node->group, node->follows, node->seconds_after + node->estimate.seconds);
     if (need->has_ended()) continue;
     need->dependents.push_back(node);
     ++node->unfinished_needs;
   }
+  if (passed_on) node->follows.clear();  // It follows them through that need.
   if (node->unfinished_needs == 0) movable_.push_back(node);
 }
 
@@ -184,16 +187,15 @@ Graph::Rank Graph::RankOf(const Node& node) {
 
 // All that it needs has ended.
 void Graph::Advance(const NodePtr& node) {
+  for (const NodePtr& need : node->needs) AddFollowed(*node, need->follows);
   if (node->has_stand_in) {
     const Node& stand_in = *node->needs.front();
-    if (!stand_in.follows.empty()) node->follows = stand_in.follows;
     node->value = stand_in.value;
     return End(node, stand_in.state, stand_in.exception);
   }
   if (IsCancelled(*node)) return End(node, Node::kSkipped, Cancellation());
   bool all_succeeded = true;
   for (const NodePtr& need : node->needs) {
-    AddFollowed(*node, need->follows);
     if (need->exception && node->condition.accepts != Condition::kAny) {
       return End(node, Node::kSkipped, need->exception);
     }

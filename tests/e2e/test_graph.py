@@ -75,7 +75,8 @@ def test_a_hit_does_not_wait_for_misses(run, tmp_path):
 def test_progress_counts_every_call_that_has_been_made(run, tmp_path):
     write_held(tmp_path, 16)
     result = run(
-        "for s in held*.c; do gcc -c $s & done; await 'test -e go.waiting'; sleep 4; touch go; wait",
+        "for s in held*.c; do gcc -c $s & done; await 'test -e go.waiting'\n"
+        "sleep 4; touch go; wait",
         "-j1",
     )
     assert 32 in {int(total) for total in re.findall(r"\[\d+/(\d+)\]", result.stderr)}
