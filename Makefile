@@ -23,8 +23,8 @@ test: build
 	@scripts/setup.sh packages test
 	@scripts/setup.sh tools
 	cmake --build $(BUILD)
-	ctest --test-dir $(BUILD) --output-on-failure
-	$(PYTHON) -m pytest tests/e2e
+	ctest --test-dir $(BUILD) --output-on-failure -j2
+	$(PYTHON) -m pytest tests/e2e -n 2 --dist loadfile
 
 # Options go in BENCH: make bench BENCH='--workloads example --scenarios cold'
 bench: build
@@ -49,13 +49,13 @@ fuzz:
 	@scripts/setup.sh packages fuzz
 	python3 fuzz/run.py $(FUZZ)
 
-# The tests of the threaded layers, under ThreadSanitizer.
+# The tests of the threaded layers, under ThreadSanitizer. Those of the shims drive the compile layer.
 race:
 	@scripts/setup.sh packages build
 	cmake -S . -B $(BUILD)/race -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON \
 	  -DCMAKE_CXX_FLAGS='-g1 -fsanitize=thread' --log-level=WARNING
-	cmake --build $(BUILD)/race --target base_test store_test engine_test
-	ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine)_test$$'
+	cmake --build $(BUILD)/race --target base_test store_test engine_test shim_test
+	ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine|shim)_test$$'
 
 # These two need no root, and nothing but Python and Debian 12's apt; aarch64 also needs qemu-user.
 # Options go in DIST: make dist DIST='--arch aarch64'

@@ -14,6 +14,10 @@ function(kiln_add_test name library)
   target_link_libraries(${name} PRIVATE ${library} GTest::gmock GTest::gtest_main)
   target_compile_options(${name} PRIVATE -O0) # They take longer to optimise than to run.
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  if(DEFINED ENV{TORCHKILN_TEST_NO_SKIPS})
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+  endif()
 endfunction()
 
 kiln_add_test(layout_test kiln_base ${CMAKE_CURRENT_SOURCE_DIR}/layout_test.cpp)

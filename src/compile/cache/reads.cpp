@@ -14,7 +14,9 @@ std::string FolderOf(std::string_view path) {
   return slash == std::string_view::npos ? "." : std::string(path.substr(0, slash + (slash == 0)));
 }
 
-FileView::FileView(store::Store& store, const Request& request) : store_(store), request_(request) {
+FileView::FileView(store::Store& store, const Request& request, store::FileMemo* memo)
+    : store_(store), request_(request), memo_(memo) {
+  if (memo != nullptr) memo->Refresh();
   if (request.confinement) sandbox_.emplace(*request.confinement);
 }
 
@@ -24,7 +26,8 @@ fs::path FileView::Locate(std::string_view path) const {
 }
 
 std::optional<std::string> FileView::Fingerprint(std::string_view path) const {
-  const std::optional<Digest> digest = store_.FileDigest(Locate(path));
+  const std::optional<Digest> digest =
+      memo_ != nullptr ? memo_->LookAt(Locate(path)).digest : store_.FileDigest(Locate(path));
   if (!digest) return std::nullopt;
   return Shortened(*digest);
 }
@@ -47,11 +50,13 @@ std::string FileView::FingerprintOfVariables(std::string_view names) const {
 }
 
 bool FileView::IsDirectory(std::string_view path) const {
+  if (memo_ != nullptr) return memo_->LookAt(Locate(path)).is_folder;
   std::error_code error;
   return fs::is_directory(Locate(path), error);
 }
 
 bool FileView::Exists(std::string_view path) const {
+  if (memo_ != nullptr) return memo_->LookAt(Locate(path)).exists;
   return access(Locate(path).c_str(), F_OK) == 0;
 }
 

@@ -8,7 +8,7 @@
 
 #include "compile/cache/path_map.h"
 #include "compile/request.h"
-#include "store/store.h"
+#include "store/file_memo.h"
 
 namespace kiln::compile {
 
@@ -18,7 +18,8 @@ std::string FolderOf(std::string_view path);
 // The files as one request sees them: from its folder, and through its sandbox.
 class FileView {
  public:
-  FileView(store::Store& store, const Request& request);
+  // With a memo, its looks may be those of other commands: never for recording reads.
+  FileView(store::Store& store, const Request& request, store::FileMemo* memo = nullptr);
 
   const Request& request() const { return request_; }
   // Empty if the sandbox hides it.
@@ -35,6 +36,7 @@ class FileView {
  private:
   store::Store& store_;
   const Request& request_;
+  store::FileMemo* memo_;
   std::optional<engine::SandboxView> sandbox_;
 };
 
