@@ -34,7 +34,7 @@ set_target_properties(torchkiln_observe PROPERTIES CXX_COMPILER_LAUNCHER "")
 
 # Scripts, templates and tables travel inside the program: see src/base/embedded.h.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src src/*)
-list(FILTER embedded INCLUDE REGEX "/data/")
+list(FILTER embedded INCLUDE REGEX "/data/|^runtime/")
 list(FILTER embedded EXCLUDE REGEX "__pycache__")
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE embedded_paths)
 list(APPEND embedded $<TARGET_FILE:torchkiln_observe>)

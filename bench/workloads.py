@@ -22,9 +22,13 @@ ROOT = Path(__file__).resolve().parents[1]
 KERNEL = Path("rmsnorm_cuda/rmsnorm.cu")
 ARCHS = ["8.0", "9.0", "12.0"]
 SDISTS = {"torch-scatter": "2.1.2", "causal-conv1d": "1.7.0"}
+VERSIONS = {**SDISTS, "flash-attn": "2.8.3", "mamba-ssm": "2.3.2.post1"}
 # Each scenario builds on the state that the one before left.
 SCENARIOS = ("cold", "unchanged", "kernel-edit", "host-edit", "arch-added", "other-python")
-BUILD_FROM_SOURCE = {"FORCE_CUDA": "1", "CAUSAL_CONV1D_FORCE_BUILD": "TRUE"}
+BUILD_FROM_SOURCE = {
+    "FORCE_CUDA": "1",
+    **{f"{name}_FORCE_BUILD": "TRUE" for name in ("CAUSAL_CONV1D", "FLASH_ATTENTION", "MAMBA")},
+}
 
 
 @dataclass
@@ -49,16 +53,16 @@ def link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def download_sdist(setup: Setup, name: str) -> Path:
-    wanted = f"{name}-{SDISTS[name]}.tar.gz"
+def download_sdist(folder: Path, name: str) -> Path:
+    wanted = f"{name}-{VERSIONS[name]}.tar.gz"
     for attempt in range(2):
-        for file in setup.downloads.rglob("*.tar.gz"):
+        for file in folder.rglob("*.tar.gz"):
             if file.name.replace("_", "-") == wanted:
                 return file
         if attempt == 0:
             download = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", name]
-            download += ["--no-build-isolation", f"{name}=={SDISTS[name]}"]
-            run([*download, "--dest", setup.downloads], BUILD_FROM_SOURCE, ROOT)
+            download += ["--no-build-isolation", f"{name}=={VERSIONS[name]}"]
+            run([*download, "--dest", folder], BUILD_FROM_SOURCE, ROOT)
     raise SystemExit(f"pip did not download {wanted}")
 
 
@@ -76,7 +80,7 @@ class Project:
         if self.is_example:
             shutil.copytree(ROOT / "examples" / "rmsnorm", self.source)
         else:
-            with tarfile.open(download_sdist(setup, workload)) as archive:
+            with tarfile.open(download_sdist(setup.downloads, workload)) as archive:
                 archive.extractall(folder / "unpacked", filter="data")
             next((folder / "unpacked").iterdir()).rename(self.source)
 

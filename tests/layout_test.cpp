@@ -9,9 +9,9 @@ namespace kiln {
 namespace {
 
 // From the bottom up, as in docs/architecture.md.
-const std::vector<std::string> kLayers = {"base",  "binary",  "store",   "engine",  "toolchain",
-                                          "prune", "kernels", "compile", "shim",    "package",
-                                          "audit", "nix",     "source",  "project", "cli"};
+const std::vector<std::string> kLayers = {
+    "runtime", "base", "binary",  "store", "engine", "toolchain", "prune",   "kernels",
+    "compile", "shim", "package", "audit", "nix",    "source",    "project", "cli"};
 
 std::ptrdiff_t Height(const fs::path& relative) {
   return std::ranges::find(kLayers, relative.begin()->string()) - kLayers.begin();

@@ -24,6 +24,11 @@ std::string_view LiteralStem(std::string_view name) {
   return is_numbered ? stem : "";
 }
 
+bool IsKernel(const Symbol& symbol) {
+  constexpr std::uint8_t kEntry = 0x10;
+  return symbol.type == STT_FUNC && (symbol.other & kEntry) != 0;
+}
+
 class CubinReader {
  public:
   CubinReader(std::string_view bytes, const std::string& file)
@@ -68,12 +73,11 @@ class CubinReader {
   }
 
   void AddSymbol(const Symbol& symbol) {
-    constexpr std::uint8_t kEntry = 0x10;
     if (symbol.section == 0 || symbol.type == STT_SECTION) return;
     const Section& section = file_.sections()[symbol.section];
     const std::string_view owner = OwnerOf(section);
     if (symbol.name == owner) {
-      module_.functions[std::string(owner)].is_kernel = (symbol.other & kEntry) != 0;
+      module_.functions[std::string(owner)].is_kernel = IsKernel(symbol);
     } else if (owner.empty()) {
       const std::string_view stem = LiteralStem(symbol.name);
       const std::uint64_t place = section.name.starts_with(".nv.constant") ? symbol.value : 0;
@@ -201,6 +205,14 @@ std::string DescribeGpuFunction(const std::string& name, const GpuFunction& func
 
 GpuModule ReadCubin(std::string_view bytes, const std::string& file) {
   return CubinReader(bytes, file).Read();
+}
+
+Strings KernelsOfCubin(std::string_view bytes, const std::string& file) {
+  Strings names;
+  for (const Symbol& symbol : ElfFile(bytes, file).Symbols()) {
+    if (IsKernel(symbol)) names.emplace_back(symbol.name);
+  }
+  return names;
 }
 
 GpuModule ReadPtx(std::string_view text) {

@@ -27,6 +27,9 @@ struct GpuModule {
 GpuModule ReadCubin(std::string_view bytes, const std::string& file);
 GpuModule ReadPtx(std::string_view text);
 
+// The mangled names alone, which is much quicker.
+Strings KernelsOfCubin(std::string_view bytes, const std::string& file);
+
 // The differences as sentences, kernels first: "the kernel f(int*) has other machine code".
 Strings CompareGpuModules(const GpuModule& actual, const GpuModule& expected);
 

@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "cli/options.h"
+#include "cli/warm.h"
 #include "project/matrix.h"
 #include "project/pipeline.h"
 #include "project/python/installer.h"
@@ -30,9 +31,10 @@ std::string FileNames(const std::vector<fs::path>& paths) {
 }
 
 void PrintBuiltAsJson(const std::vector<fs::path>& outputs, const std::vector<MatrixCell>& cells,
-                      const engine::Totals& totals) {
+                      const engine::Totals& totals, const audit::KernelCensus& census) {
   nlohmann::json json = {
       {"outputs", Strings(outputs.begin(), outputs.end())},
+      {"kernels", KernelsJson(census)},
       {"steps", {{"run", totals.run}, {"cached", totals.cached}, {"fallback", totals.fallback}}},
       {"peak_memory_bytes", totals.peak_memory_bytes}};
   for (const MatrixCell& cell : cells) {
@@ -77,9 +79,16 @@ int RunBuild(ProjectFlags& flags) {
     project::python::InstallWheel(python, outputs.back(), context.env, flags.options.offline);
   }
 
+  audit::KernelCensus census;
+  const kernels::KernelNames& listed = flags.options.compile.kernels.listed;
+  if (flags.json || !listed.empty()) {
+    for (const fs::path& output : outputs) census.Add(session.store(), output);
+    WarnOfUnknownKernels(listed, census);
+  }
+
   const std::string summary = session.Finish();
   if (flags.json) {
-    PrintBuiltAsJson(outputs, cells, session.engine().totals());
+    PrintBuiltAsJson(outputs, cells, session.engine().totals(), census);
   } else {
     for (const fs::path& output : outputs) fmt::print("{}\n", output.string());
   }

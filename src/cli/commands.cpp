@@ -5,6 +5,7 @@
 #include "cli/publish.h"
 #include "cli/run.h"
 #include "cli/subcommand.h"
+#include "cli/warm.h"
 #include "cli/worker.h"
 
 namespace kiln::cli {
@@ -14,6 +15,7 @@ std::vector<Subcommand> AllCommands() {
   commands.push_back(BuildCommand());
   commands.push_back(PlanCommand());
   commands.push_back(RunCommand());
+  commands.push_back(WarmCommand());
   commands.push_back(AuditCommand());
   commands.push_back(RepairCommand());
   commands.push_back(DoctorCommand());
@@ -23,6 +25,7 @@ std::vector<Subcommand> AllCommands() {
   commands.push_back(InitCommand());
   commands.push_back(CompletionCommand());
   commands.push_back(WorkerCommand());
+  commands.push_back(SupplyCommand());
   return commands;
 }
 

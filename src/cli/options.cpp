@@ -16,6 +16,10 @@ void FillIfEmpty(std::string& flag, const std::string& setting) {
   if (flag.empty()) flag = setting;
 }
 
+bool NamesKernelList(const std::string& value) {
+  return !value.empty() && value != "all" && value != "on-demand";
+}
+
 void ResolveToolchain(const Settings& settings, const Environment& env,
                       toolchain::Selection& selection) {
   if (Lookup(env, "VIRTUAL_ENV").empty() && Lookup(env, "CONDA_PREFIX").empty()) {
@@ -140,6 +144,8 @@ void CompileFlags::AddTo(std::vector<Option>& options) {
       options, "How to compile",
       {
           {"--env", "NAME=VALUE", "Set a variable for the build; may be repeated", &assignments},
+          {"--kernels", "all|on-demand|FILE",
+           "Compile kernel templates now, at their first use, or now if FILE lists them", &kernels},
           {"--no-prune", "", "Compile Torch's headers whole", &no_prune},
           {"--verify", "", "Also compile unpruned, and fail where the results differ", &verify},
       });
@@ -167,6 +173,27 @@ void CompileFlags::Resolve(const Settings& settings) {
   no_prune = no_prune || (!settings.Flag("prune", true) && !verify);
   ResolveToolchain(settings, env, toolchain);
   ResolveSession(settings, session);
+  if (kernels.empty()) {
+    const std::string setting = settings.Text("kernels");
+    kernels = NamesKernelList(setting) ? settings.Path("kernels") : setting;
+  }
+}
+
+compile::CompileSettings CompileFlags::compile() const {
+  compile::CompileSettings settings{.prune = !no_prune, .verify = verify};
+  settings.kernels.on_demand = !kernels.empty() && kernels != "all";
+  if (NamesKernelList(kernels)) settings.kernels.listed = ReadKernelList(kernels);
+  return settings;
+}
+
+kernels::KernelNames ReadKernelList(const std::string& file) {
+  std::error_code error;
+  if (!fs::exists(file, error) || fs::is_directory(file, error)) {
+    throw InputError(
+        fmt::format("--kernels: there is no file {}", file),
+        "give all, on-demand, or a file that a run with TORCHKILN_KERNEL_LOG=FILE wrote");
+  }
+  return kernels::ParseKernelList(ReadTextFile(file), file);
 }
 
 std::vector<Option> ProjectFlags::Describe() {

@@ -17,6 +17,7 @@ struct CompileFlags {
   Strings assignments;  // --env
   bool no_prune = false;
   bool verify = false;
+  std::string kernels;  // "all", "on-demand" or a file.
   SessionOptions session;
 
   // Set by Resolve.
@@ -26,7 +27,7 @@ struct CompileFlags {
   void AddTo(std::vector<Option>& options);
   // Fills in from `settings` what neither a flag nor the environment gave. Throws InputError.
   void Resolve(const Settings& settings);
-  compile::CompileSettings compile() const { return {.prune = !no_prune, .verify = verify}; }
+  compile::CompileSettings compile() const;  // Throws InputError.
 };
 
 // The options of `build` and `plan`.
@@ -40,6 +41,9 @@ struct ProjectFlags {
   std::vector<Option> Describe();
   project::SourceKind Resolve();
 };
+
+// The FILE of --kernels. Throws InputError.
+kernels::KernelNames ReadKernelList(const std::string& file);
 
 // Prints what --json asked for. Bytes that are not UTF-8 become U+FFFD.
 void PrintJson(const nlohmann::json& json);

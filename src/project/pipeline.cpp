@@ -78,6 +78,7 @@ class ArtifactBuild {
     key.Add(fmt::format("{} {} {} {} {}", tools.archs_requested, options.compile.prune,
                         options.compile.verify, options.matrix.policy.portable,
                         artifact_.confinement.has_value()));
+    key.Add(options.compile.kernels.Key());
     for (const auto& [name, value] : artifact_.env) key.Add("variable").Add(name).Add(value);
     for (const Digest& stamp : needed) key.Add("needs").Add(stamp);
     artifact_.key_parts(key);

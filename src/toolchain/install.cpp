@@ -7,12 +7,24 @@
 #include "toolchain/probe.h"
 
 namespace kiln::toolchain {
+namespace {
+
+constexpr const char* kToolchainFolder = "toolchain-1";
+constexpr const char* kCompleteMark = ".complete";
+
+}  // namespace
 
 Installer::Installer(store::Store& store, Environment env, const Python& base, bool offline)
-    : root_(store.root() / "toolchain-1"),
+    : root_(store.root() / kToolchainFolder),
       env_(std::move(env)),
       base_prefix_(base.prefix),
       offline_(offline) {}
+
+std::vector<fs::path> Installer::Installed(const fs::path& root) {
+  std::vector<fs::path> prefixes = ListFolder(root / kToolchainFolder);
+  std::erase_if(prefixes, [](const fs::path& prefix) { return !Present(prefix / kCompleteMark); });
+  return prefixes;
+}
 
 // Virtual environments and conda prefixes hold their own path, so they are made in place, and a
 // mark that is written last tells a whole one from the remains of a killed run.
@@ -23,7 +35,7 @@ fs::path Installer::InstallOnce(const std::string& label, const Pins& pins,
   for (const std::string& field : also_keyed) hasher.Add(field);
   for (const Pin& pin : pins) hasher.Add(pin.name).Add(pin.version).Add(Join(pin.sha256, " "));
   fs::path prefix = root_ / fmt::format("{}-{}", label, hasher.Finish().Hex().substr(0, 12));
-  const fs::path mark = prefix / ".complete";
+  const fs::path mark = prefix / kCompleteMark;
   if (Present(mark)) return prefix;
   if (offline_) {
     throw NotFetched(label + " is not installed yet", "build once without --offline to fetch it");

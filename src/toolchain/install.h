@@ -23,6 +23,9 @@ class Installer {
   // `base` is where uv is looked for besides PATH.
   Installer(store::Store& store, Environment env, const Python& base, bool offline);
 
+  // The prefixes of all that is completely installed in the store at `root`.
+  static std::vector<fs::path> Installed(const fs::path& root);
+
   // Both throw Unavailable if there is no solution. An empty `index` means uv's default.
   Pins ResolveWheels(const Strings& requirements, const Version& python, const std::string& index,
                      bool with_dependencies) const;

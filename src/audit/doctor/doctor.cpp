@@ -6,6 +6,7 @@
 #include <set>
 
 #include "audit/distributions.h"
+#include "audit/kernel_census.h"
 #include "audit/loader.h"
 #include "base/error.h"
 #include "base/process.h"
@@ -74,8 +75,9 @@ Diagnosis Doctor::Run() {
   }
   CheckCompilers(cuda);
   for (const fs::path& folder : std::set(python_.sys_path.begin(), python_.sys_path.end())) {
-    for (Finding& finding : FindOverwrites(folder))
-      diagnosis_.findings.push_back(std::move(finding));
+    std::ranges::move(FindOverwrites(folder), std::back_inserter(diagnosis_.findings));
+    std::ranges::move(FindWaitingKernels(folder, options_),
+                      std::back_inserter(diagnosis_.findings));
   }
   SortFindings(diagnosis_.findings);
   return diagnosis_;

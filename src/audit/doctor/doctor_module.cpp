@@ -102,9 +102,11 @@ Findings AuditTried(const ImportTrace& trace, const AuditOptions& options,
     for (Finding& finding : Audit(subject, options).findings) {
       const bool cosmetic = finding.code == "build-path" || finding.code == "python-abi";
       const bool blocks = !trace.imported && finding.code == "no-driver";
-      if (cosmetic || (finding.severity == Severity::kNote && !blocks)) continue;
+      const bool waits = finding.code == "kernels-waiting";
+      if (cosmetic || (finding.severity == Severity::kNote && !blocks && !waits)) continue;
       // The package got by without it.
-      if (trace.imported && !finding.code.starts_with("gpu-") && finding.code != "driver-too-old") {
+      if (trace.imported && !waits && !finding.code.starts_with("gpu-") &&
+          finding.code != "driver-too-old") {
         finding.severity = Severity::kWarning;
       }
       if (!finding.file.starts_with('/')) finding.file.insert(0, "/");

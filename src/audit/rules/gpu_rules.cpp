@@ -6,8 +6,11 @@
 #include <set>
 
 #include "audit/gpu_code.h"
+#include "audit/kernel_census.h"
 #include "audit/rules/rules.h"
+#include "binary/gpu_module.h"
 #include "binary/offload_bundle.h"
+#include "kernels/unit.h"
 
 namespace kiln::audit {
 namespace {
@@ -37,7 +40,6 @@ std::vector<Fatbin> FatbinsOf(const NativeFile& file) {
 // of the others. Nothing is ever launched from those.
 bool HasNoKernels(const Fatbin& fatbin, const std::string& file) {
   constexpr std::size_t kLargestEmptyCubin = 16 << 10;
-  constexpr std::uint8_t kKernelMark = 0x10;
   return std::ranges::all_of(fatbin.entries, [&](const FatbinEntry& entry) {
     if (std::max<std::uint64_t>(entry.stored.size(), entry.unpacked_size) > kLargestEmptyCubin)
       return false;
@@ -45,10 +47,7 @@ bool HasNoKernels(const Fatbin& fatbin, const std::string& file) {
       const std::string image = entry.Unpack(file);
       if (entry.kind == FatbinEntry::Kind::kPtx)
         return Contains(image, ".target") && !Contains(image, ".entry");
-      return std::ranges::none_of(
-          binary::ElfFile(image, file).Symbols(), [](const binary::Symbol& symbol) {
-            return symbol.type == STT_FUNC && (symbol.other & kKernelMark) != 0;
-          });
+      return binary::KernelsOfCubin(image, file).empty();
     } catch (const binary::FormatError&) {
       return false;  // Its header is all that is known of it.
     }
@@ -143,6 +142,25 @@ void CheckNvidiaGpu(const Context& context, const NativeFile& file,
            context.RebuildHint("for that GPU", "--arch " + gap.gpu)});
 }
 
+// A source whose kernels all wait has a fat binary without any, which is not judged.
+void CheckWaitingKernels(const Context& context, const NativeFile& file, const std::set<int>& gpus,
+                         Findings& findings) {
+  const std::optional<Finding> waiting = DescribeWaitingKernels(file, context.options);
+  if (!waiting) return;
+  findings.push_back(*waiting);
+  const std::vector<kernels::Unit> units = kernels::ReadUnits(*file.elf);
+  for (const int gpu : gpus) {
+    Gap gap{.gpu = toolchain::CudaArch{gpu}.Text(), .total = units.size()};
+    for (const kernels::Unit& unit : units) {
+      if (unit.texts.empty() || kernels::ChooseTarget(unit, gpu)) continue;
+      ++gap.count;
+      gap.sources.insert(unit.source);
+      for (const kernels::UnitText& text : unit.texts) gap.images.insert(text.arch);
+    }
+    ReportGap(context, file, gap, findings);
+  }
+}
+
 void CheckAmdGpu(const Context& context, const NativeFile& file,
                  const std::vector<binary::OffloadBundle>& bundles, const std::string& gpu,
                  Findings& findings) {
@@ -198,6 +216,7 @@ void CheckGpuCode(const Context& context, const NativeFile& file, FileFacts& fac
     return !gpus.empty() && HasNoKernels(fatbin, file.name);
   });
   for (const int gpu : gpus) CheckNvidiaGpu(context, file, fatbins, gpu, findings);
+  CheckWaitingKernels(context, file, gpus, findings);
   for (const std::string& gpu : context.options.gpus.amd) {
     CheckAmdGpu(context, file, bundles, gpu, findings);
   }

@@ -161,6 +161,7 @@ Strings OwnUniqueSymbols(const NativeFile& file) {
     const bool constant =
         symbol.section < sections.size() && (sections[symbol.section].flags & SHF_WRITE) == 0;
     if (constant) continue;
+    if (Contains(symbol.name, "torchkiln_runtime_")) continue;  // It is meant to be shared.
     const std::string_view scope = MangledScope(symbol.name);
     if (scope.empty() || scope.starts_with("8pybind11") || scope.starts_with("9__gnu_cxx"))
       continue;

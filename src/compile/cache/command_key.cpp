@@ -1,7 +1,7 @@
 #include "compile/cache/command_key.h"
 
 #include "base/version.h"
-#include "compile/drivers/nvcc.h"
+#include "compile/drivers/module_id.h"
 
 namespace kiln::compile {
 namespace {
@@ -70,6 +70,7 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
     key.Add(fs::path(invocation.output).filename().native());  // It names the base version.
   } else {
     key.Add(invocation.language);
+    key.Add(services.options.kernels.Key());
     key.AddPath(invocation.source);
   }
   const StepEnvironment env = StepEnvironment::Of(request);

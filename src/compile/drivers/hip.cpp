@@ -12,7 +12,7 @@
 #include <algorithm>
 
 #include "compile/command/unsupported.h"
-#include "compile/drivers/nvcc.h"
+#include "compile/drivers/module_id.h"
 #include "compile/text/preprocess.h"
 
 namespace kiln::compile {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/on_demand/runtime_link.h"
 #include "compile/safety/retries.h"
 
 namespace kiln::compile {
@@ -121,7 +122,7 @@ Task<Built> CompileHost(Job& job) {
   const Task<Built> as_it_is = engine::Then({first}, [&job, first] {
     return first->status == 0 ? engine::Ready(Built()) : RunForDiagnostics(job);
   });
-  return engine::Then({as_it_is}, [&job, &preprocess, attempt, first, as_it_is] {
+  const Task<Built> built = engine::Then({as_it_is}, [&job, &preprocess, attempt, first, as_it_is] {
     const Outcome* outcome = std::get_if<Outcome>(&*as_it_is);
     if (outcome != nullptr && (!outcome->ok() || !preprocess.program().ok())) return as_it_is;
     const Task<Result> result = RetryUntilSafe(job, first, attempt);
@@ -129,6 +130,7 @@ Task<Built> CompileHost(Job& job) {
       return result->status != 0 && outcome != nullptr ? Built(*outcome) : Built(*result);
     });
   });
+  return WithRuntime(job, tool, invocation.options, built);
 }
 
 }  // namespace kiln::compile

@@ -2,10 +2,9 @@
 // side, each is cached by its input, and the text that the front ends read can be pruned. For
 // `nvcc -c k.cu -arch=sm_90` the plan (command/nvcc_plan.h) becomes:
 //
-//   preprocess -> prune -> cicc -+-> ptxas -> fatbinary ------------+
-//                   |            | the kernels' host stubs          +-> insert the fat binary ->
-//                   k.o
-//   preprocess -> prune -> cudafe++ -+-> preprocess -> compile -----+
+//   preprocess -> prune -> cicc -+-> ptxas -> fatbinary --------+
+//                   |            | the kernels' host stubs      +-> insert the fat binary -> k.o
+//   preprocess -> prune -> cudafe++ -+-> preprocess -> compile -+
 //
 // Each further architecture adds an upper chain as far as ptxas. nvcc compiles the host code last,
 // with the fat binary in it; here it is compiled with that section empty, so it overlaps ptxas.
@@ -14,17 +13,18 @@
 // guard, safety/retries.h asks for another.
 #include "compile/drivers/nvcc.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cctype>
 
 #include "base/log.h"
 #include "compile/drivers/embedded_fatbin.h"
 #include "compile/drivers/host.h"
+#include "compile/drivers/module_id.h"
 #include "compile/drivers/nvcc_steps.h"
+#include "compile/on_demand/deferral.h"
+#include "compile/on_demand/runtime_link.h"
 #include "compile/safety/guards.h"
 #include "compile/safety/retries.h"
+#include "kernels/unit.h"
 
 namespace kiln::compile {
 namespace {
@@ -92,22 +92,52 @@ struct NvccSource {
 
 class NvccAttempt {
  public:
-  NvccAttempt(Job& job, NvccSource& source, Pruning pruning)
-      : job_(job), source_(source), plan_(source.plan), pruning_(pruning) {
+  NvccAttempt(Job& job, NvccSource& source, Pruning pruning, bool whole)
+      : job_(job),
+        source_(source),
+        plan_(source.plan),
+        pruning_(pruning),
+        stages_(plan_.stages.size()) {
+    Stages texts;
+    for (const auto& [index, preprocess] : source.preprocesses)
+      texts.push_back(stages_[index] = TextNodes(index));
+    substitutes_ = whole || texts.empty() ? engine::Ready(Substitutes()) : SubstituteNodes(texts);
     for (std::size_t index = 0; index < plan_.stages.size(); ++index) {
-      const Stage::Tool tool = plan_.stages[index].tool;
-      stages_.push_back(tool == Stage::kPreprocess    ? TextNodes(index)
-                        : tool == Stage::kHostCompile ? ObjectNodes(index)
-                                                      : ToolNodes(index));
+      if (!stages_[index])
+        stages_[index] = index + 1 == stages_.size() ? ObjectNodes(index) : ToolNodes(index);
     }
   }
 
+  // Whatever goes wrong with a source that was taken apart, the whole one has the last word.
   Task<Attempt> Nodes() {
-    return engine::Finally({stages_.begin(), stages_.end()}, [this] { return Gather(); });
+    return engine::Finally({stages_.begin(), stages_.end()}, [this] {
+      Attempt attempt = Gather();
+      if (!substitutes_.ok() || !substitutes_->unit) return engine::Ready(std::move(attempt));
+      if (attempt.status == 0) {
+        const EmbeddedFatbin unit{.section = std::string(kernels::kUnitSection),
+                                  .data = substitutes_->unit->Read()};
+        if (std::optional<std::string> object = InsertFatbin(attempt.object.Read(), unit)) {
+          attempt.object = job_.OnDisk(std::move(*object));
+          return engine::Ready(std::move(attempt));
+        }
+      }
+      NoteCompiledWhole(job_, "it does not build with its kernels left out");
+      return job_.Make<NvccAttempt>(job_, source_, pruning_, true).Nodes();
+    });
   }
 
  private:
   using Stages = std::vector<Task<StageResult>>;
+
+  Task<Substitutes> SubstituteNodes(const Stages& texts) {
+    if (!job_.services.options.kernels.on_demand) return engine::Ready(Substitutes());
+    return engine::Then({texts.begin(), texts.end()}, [this, texts] {
+      engine::Files files;
+      for (const Task<StageResult>& text : texts)
+        files.insert(text->files.begin(), text->files.end());
+      return DeferKernels(job_, plan_, files, pruning_);
+    });
+  }
 
   // The stages whose files this one reads.
   Stages SuppliersOf(std::size_t index) const {
@@ -158,6 +188,14 @@ class NvccAttempt {
     const Stages suppliers = SuppliersOf(index);
     const auto add_step = [this, &stage, suppliers] {
       StageResult inputs = InputsOf(stage, suppliers);
+      const engine::Files& given = substitutes_->files;
+      if (!stage.outputs.empty() && given.contains(stage.outputs[0])) {
+        StageResult result{.pruned = inputs.pruned};
+        for (const std::string& name : stage.outputs) result.files[name] = given.at(name);
+        return Ended(std::move(result));
+      }
+      for (auto& [name, content] : inputs.files)
+        content = given.contains(name) ? given.at(name) : content;
       if (std::ranges::count(stage.inputs, plan_.module_id_file) != 0) {
         inputs.files[plan_.module_id_file] =
             engine::Content::Of(ModuleId(job_.request, job_.invocation, job_.map));
@@ -173,8 +211,9 @@ class NvccAttempt {
         return Ended(std::move(result));
       });
     };
-    return engine::Then({suppliers.begin(), suppliers.end()}, add_step,
-                        EstimateTool(job_, stage, pruning_));
+    engine::Needs needs(suppliers.begin(), suppliers.end());
+    needs.push_back(substitutes_);
+    return engine::Then(needs, add_step, EstimateTool(job_, stage, pruning_));
   }
 
   Task<StageResult> ObjectNodes(std::size_t index) {
@@ -264,6 +303,7 @@ class NvccAttempt {
 
   Attempt Gather() {
     Attempt attempt{.diagnostics = plan_.warnings};
+    if (substitutes_.ok()) attempt.diagnostics += substitutes_->diagnostics;
     bool text_is_ours = true;
     for (std::size_t index = 0; index < stages_.size(); ++index) {
       if (!stages_[index].has_value()) continue;
@@ -305,40 +345,20 @@ class NvccAttempt {
   const Pruning pruning_;
   Task<SourceText> first_text_;  // Of the device half that writes the host stub.
   Stages stages_;                // As in the plan.
+  Task<Substitutes> substitutes_;
 };
 
 }  // namespace
 
-std::string ModuleId(const Request& request, const Invocation& invocation, const PathMap& map) {
-  Hasher hasher;
-  hasher.Add(map.Map(Absolute(invocation.source, request.cwd).native()));
-  const std::string object = map.Map(Absolute(invocation.output, request.cwd).native());
-  if (object.starts_with(PathMap::kPrefix)) {
-    // setuptools repeats an absolute source path under a folder named for the Python version.
-    for (const std::string& part : Split(map.MapText(object), '/')) {
-      if (!part.starts_with("temp.")) hasher.Add(part);
-    }
-  } else {
-    hasher.Add(fs::path(object).filename().native());
-    for (const Argument& option : invocation.options) {
-      if (option.name == "-D") hasher.Add(option.value);
-    }
-  }
-  const std::string hash = hasher.Finish().Hex();
-  std::string name = fs::path(invocation.source).filename();
-  std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return fmt::format("_{}_{}_{}_{}", hash.substr(0, 8), name.size(), name, hash.substr(8, 8));
-}
-
 Task<Built> CompileCuda(Job& job) {
   auto& source = job.Make<NvccSource>(job);
   const MakeAttempt attempt = [&job, &source](Pruning pruning) {
-    return job.Make<NvccAttempt>(job, source, pruning).Nodes();
+    return job.Make<NvccAttempt>(job, source, pruning, false).Nodes();
   };
   const Task<Result> result =
       RetryUntilSafe(job, attempt(PruningFor(job, source.host.options)), attempt);
-  return engine::Then({result}, [result] { return Built(*result); });
+  const Task<Built> built = engine::Then({result}, [result] { return Built(*result); });
+  return WithRuntime(job, source.host.tool, source.host.options, built);
 }
 
 }  // namespace kiln::compile

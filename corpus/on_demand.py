@@ -1,0 +1,191 @@
+"""Runs flash-attn, causal-conv1d and mamba-ssm, built with `--kernels on-demand`, on a GPU.
+
+Each must agree with Torch, compile nothing in a second process, and, built again with the list of
+the kernels that it used, run with no torchkiln and no nvcc. Kernels that were compiled on demand
+must have the machine code that plain nvcc gives them in their whole source. It takes about an hour
+of CPU time.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import zipfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "bench"))
+
+from on_demand_builds import Finished, build, plain_commands, timed  # noqa: E402
+from run import gpu_arch  # noqa: E402
+from workloads import download_sdist  # noqa: E402
+
+# The sources that are also compiled whole.
+COMPARED = {
+    "flash-attn": r"flash_fwd_hdim64_fp16_sm80\.cu",
+    "causal-conv1d": r"causal_conv1d_(fwd|update)\.cu",
+    "mamba-ssm": r"selective_scan_(fwd_fp32|bwd_fp32_real)\.cu",
+}
+LAUNCHES = """
+#include <chrono>
+#include <cstdio>
+template <int N> __global__ void nothing() {}
+int main() {
+  for (int round = 0; round < 40; ++round) {
+    cudaDeviceSynchronize();
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < 500; ++i) nothing<1><<<1, 1>>>();
+    printf("%ld\\n", (std::chrono::steady_clock::now() - start).count() / 500);
+  }
+  return cudaDeviceSynchronize();
+}
+"""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise RuntimeError(message)
+
+
+def sections(elf: bytes) -> dict[str, bytes]:
+    table, count, names = struct.unpack_from("<40xQ12xHH", elf)
+    headers = [struct.unpack_from("<I20xQQ", elf, table + 64 * index) for index in range(count)]
+    strings = elf[headers[names][1] :][: headers[names][2]]
+    return {
+        strings[name : strings.index(0, name)].decode(): elf[offset : offset + size]
+        for name, offset, size in headers
+    }
+
+
+def machine_code(cubin: bytes) -> dict[str, bytes]:
+    return {name[6:]: code for name, code in sections(cubin).items() if name.startswith(".text.")}
+
+
+def compile_whole(name: str, sdist: Path, arch: str, folder: Path) -> dict[str, bytes]:
+    cwd, commands = plain_commands(sdist, [arch], folder)
+
+    def cubin(command: str) -> bytes:
+        timed(["sh", "-c", command.replace(" -c ", " -cubin ")], {}, cwd)
+        return Path(command.split(" -o ")[1].split()[0]).read_bytes()
+
+    with ThreadPoolExecutor() as pool:
+        cubins = pool.map(cubin, [line for line in commands if re.search(COMPARED[name], line)])
+        return {kernel: code for file in cubins for kernel, code in machine_code(file).items()}
+
+
+class Trial:
+    def __init__(self, program: Path, name: str, sdist: Path, arch: str, folder: Path) -> None:
+        self.program, self.name, self.sdist = program, name, sdist
+        self.arch, self.folder = arch, folder
+        self.env = {"TORCHKILN_PROGRAM": str(program), "TORCHKILN_CACHE": str(folder / "store")}
+
+    def say(self, text: str) -> None:
+        print(f"{self.name}: {text}", flush=True)
+
+    def build(self, kernels: str) -> Path:
+        finished, report = build(self.program, self.sdist, [self.arch], self.folder, kernels)
+        wheel = Path(report["outputs"][0])
+        self.say(
+            f"--kernels {kernels}: {finished.cpu_seconds:.0f} CPU s, {finished.wall_seconds:.0f} s,"
+            f" {wheel.stat().st_size / 1e6:.1f} MB, {report['kernels']}, {report['steps']}"
+        )
+        require(report["steps"]["fallback"] == 0, "a source fell back to a plain compile")
+        require("compiled whole" not in finished.err, "a source was compiled whole")
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(self.folder / f"site-{kernels}")
+        return self.folder / f"site-{kernels}"
+
+    def check(self, site: Path, **env: str) -> Finished:
+        script = HERE / f"check_{self.name.replace('-', '_')}.py"
+        env = {**self.env, "PYTHONPATH": str(site), **env}
+        return timed([sys.executable, script], env, self.folder)
+
+    def supplied_code(self, site: Path, wanted: set[str]) -> dict[str, bytes]:
+        """What the run-time library would be given for each."""
+        found: dict[str, bytes] = {}
+        units = sections(next(site.glob("*.so")).read_bytes())[".torchkiln.kernels"]
+        while units:
+            size = struct.unpack_from("<8xQ", units)[0]
+            unit, units = units[:size], units[size:]
+            for kernel in wanted:
+                if kernel in found or f":{kernel}".encode() not in unit:
+                    continue
+                command = [str(self.program), "supply", self.arch, kernel]
+                env = {**os.environ, **self.env}
+                reply = subprocess.check_output(command, input=unit, env=env)
+                found = machine_code(reply[reply.index(b"\x7fELF") :]) | found
+        return {kernel: found[kernel] for kernel in wanted}
+
+    def run(self, whole: Future[dict[str, bytes]]) -> int:
+        site = self.build("on-demand")
+        first = self.check(site, TORCHKILN_KERNEL_LOG="used.txt")
+        used = (self.folder / "used.txt").read_text().split()
+        self.say(f"{first.out.strip()}; {len(used)} kernels in {first.wall_seconds:.0f} s")
+        require(first.err.count("torchkiln: compiling") == len(used) > 0, first.err)
+        require("torchkiln" not in self.check(site).err, "a second process compiled something")
+
+        listed = self.build("used.txt")
+        bare = {"TORCHKILN_PROGRAM": "/nowhere", "CUDA_HOME": "/nowhere"}
+        self.check(listed, **bare)
+        self.say("a second process compiles nothing, and the listed build needs no compiler")
+
+        expected = whole.result()
+        (self.folder / "compared.txt").write_text("\n".join(expected))
+        warm = [self.program, "warm", site, "--kernels", "compared.txt", "--arch", self.arch]
+        timed(warm, self.env, self.folder)
+        actual = self.supplied_code(site, set(expected))
+        different = [kernel for kernel in expected if actual[kernel] != expected[kernel]]
+        require(not different, f"{len(different)} of {len(expected)} differ: {different[:3]}")
+        alone = len(set(used) & set(expected))
+        self.say(f"{len(expected)} kernels have plain nvcc's machine code, {alone} compiled alone")
+        return len(expected)
+
+
+def time_launches(program: Path, arch: str, folder: Path) -> None:
+    (folder / "launches.cu").write_text(LAUNCHES)
+    env = {"TORCHKILN_PROGRAM": str(program), "TORCHKILN_CACHE": str(folder / "store")}
+    times: dict[str, list[int]] = {"all": [], "on-demand": []}
+    for mode in times:
+        compile = ["nvcc", "-O2", f"-arch=sm_{arch.replace('.', '')}", "-c", "launches.cu"]
+        timed([program, "run", "--kernels", mode, "--", *compile], env, folder)
+        timed(["nvcc", "launches.o", "-o", mode], env, folder)
+    for mode in [*times] * 12:
+        times[mode] += map(int, timed([folder / mode], env, folder).out.split()[1:])
+    ordinary, ready = (statistics.median(values) for values in times.values())
+    print(f"a launch takes {ordinary:.0f} ns, and {ready:.0f} ns for a ready on-demand kernel")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--packages", nargs="+", choices=COMPARED, default=list(COMPARED))
+    parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "torchkiln")
+    parser.add_argument("--sdists", type=Path, default=HERE.parent / "build" / "bench" / "sdists")
+    arguments = parser.parse_args()
+    program, arch = arguments.program.resolve(), gpu_arch()
+    if arch is None:
+        print("on-demand kernels were not run: there is no GPU")
+        return 0
+    failures = 0
+    with tempfile.TemporaryDirectory(prefix="corpus-") as work, ThreadPoolExecutor(8) as pool:
+        trials = {}
+        for name in arguments.packages:
+            sdist, folder = download_sdist(arguments.sdists.resolve(), name), Path(work, name)
+            whole = pool.submit(compile_whole, name, sdist, arch, folder)
+            trials[name] = pool.submit(Trial(program, name, sdist, arch, folder).run, whole)
+        for name, trial in trials.items():
+            error = trial.exception()
+            print(f"FAILED  {name}: {error!r}" if error else f"ok      {name}", flush=True)
+            failures += error is not None
+        time_launches(program, arch, Path(work))
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

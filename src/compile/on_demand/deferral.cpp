@@ -1,0 +1,164 @@
+#include "compile/on_demand/deferral.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/log.h"
+#include "kernels/ptx.h"
+#include "kernels/shared_state.h"
+#include "kernels/stub.h"
+
+namespace kiln::compile {
+namespace {
+
+// The options of ptxas, which are the same for every architecture. Without a stage of it, they are
+// those that nvcc leaves for the driver.
+Strings PtxasOptions(const NvccPlan& plan) {
+  for (const Stage& stage : plan.stages) {
+    if (stage.tool != Stage::kPtxas) continue;
+    Strings options(stage.argv.begin() + 1, stage.argv.end());
+    std::erase_if(options, [](const std::string& word) {
+      return word == "-o" || word.starts_with("-arch=") || word.starts_with("source.");
+    });
+    return options;
+  }
+  for (const Stage& stage : plan.stages) {
+    for (const std::string& word : stage.argv) {
+      if (word.starts_with("--cmdline=")) return SplitAny(word.substr(word.find('=') + 1));
+    }
+  }
+  return {};
+}
+
+class Deferrer {
+ public:
+  Deferrer(Job& job, const NvccPlan& plan, const engine::Files& texts, Pruning pruning)
+      : job_(job), plan_(plan), source_(job, plan, texts, pruning) {}
+
+  Task<Substitutes> Nodes() {
+    const Task<std::string> obstacle = source_.Guard();
+    return engine::Then({obstacle}, [this, obstacle] {
+      if (!obstacle->empty()) return Whole(*obstacle);
+      listing_ = source_.Cicc(source_.stub_stage(), {kernels::kPlainKernels}, "listing");
+      return engine::Finally({listing_}, [this] { return AfterListing(); });
+    });
+  }
+
+ private:
+  Task<Substitutes> Whole(const std::string& why) const {
+    NoteCompiledWhole(job_, why);
+    return engine::Ready(Substitutes());
+  }
+
+  Task<Substitutes> AfterListing() {
+    if (!listing_.ok()) {
+      return Whole("cicc rejects it with its kernels left out, as it does before C++14");
+    }
+    const std::string ptx = listing_->outputs.at(kernels::kUnitPtx).Read();
+    std::set<kernels::KernelId> wanted = {kernels::kPlainKernels};
+    const auto instances = kernels::Placeholders(ptx);
+    for (const auto& [name, id] : instances) {
+      if (job_.services.options.kernels.listed.contains(name)) wanted.insert(id);
+    }
+    for (const auto& [name, id] : instances)
+      unit_.kernels.push_back({name, id, wanted.contains(id)});
+    if (instances.empty()) {
+      NoteCompiledWhole(job_, "it has no instance of a kernel template");
+      return engine::Ready(Substitutes{source_.OutputsOf(source_.stub_stage(), *listing_),
+                                       listing_->out + listing_->err});
+    }
+    unit_.compiler = kernels::CompilerVersion(ptx);
+    if (unit_.compiler.empty()) return Whole("this cicc does not tell its version");
+    if (const std::string why = source_.WhyInseparable(ptx); !why.empty()) return Whole(why);
+
+    const std::string rest = kernels::WithoutPlaceholders(ptx);
+    engine::Needs runs;
+    for (const Stage* stage : source_.cicc_stages()) {
+      const std::string empty =
+          wanted.size() == 1 ? kernels::RetargetEmptyPtx(rest, stage->arch) : "";
+      if (!empty.empty()) {
+        substitutes_.files[source_.PtxName(*stage)] = engine::Content::Of(empty);
+        continue;
+      }
+      const bool is_listing = wanted.size() == 1 && stage == &source_.stub_stage();
+      runs_[stage] = is_listing
+                         ? listing_
+                         : source_.Cicc(*stage, wanted, wanted.size() == 1 ? "listing" : "listed");
+      runs.push_back(runs_[stage]);
+    }
+    return engine::Finally(runs, [this] {
+      engine::Work work = job_.WorkOf("pack");
+      work.guessed_seconds = 0.3;
+      return job_.services.engine.Compute(work, [this] { return Finish(); });
+    });
+  }
+
+  // Returns why the source must be compiled whole, or "".
+  std::string TakeReadyKernels(const Stage& stage, const Task<engine::StepResult>& run) {
+    if (!run.ok()) return "cicc fails for " + stage.arch;
+    const std::string ptx = kernels::WithoutPlaceholders(run->outputs.at(kernels::kUnitPtx).Read());
+    const Strings compiled = kernels::CompiledKernels(ptx);
+    const kernels::KernelNames names(compiled.begin(), compiled.end());
+    for (const kernels::Instance& kernel : unit_.kernels) {
+      if (kernel.ready != names.contains(kernel.name))
+        return "its kernels differ for " + stage.arch;
+    }
+    substitutes_.files[source_.PtxName(stage)] = job_.OnDisk(ptx);
+    substitutes_.diagnostics += run->out + run->err;
+    return kernels::WhyKernelsShareState(ptx, source_.GuardedText(stage));
+  }
+
+  Task<Substitutes> Finish() {
+    if (runs_.empty()) substitutes_.diagnostics = listing_->out + listing_->err;
+    for (const auto& [stage, run] : runs_) {
+      if (const std::string why = TakeReadyKernels(*stage, run); !why.empty()) return Whole(why);
+    }
+    const std::optional<std::string> stub =
+        kernels::HoldBackKernels(listing_->outputs.at(GuardedSource::kStub).Read(), unit_);
+    if (!stub) return Whole("this nvcc's kernel stubs are not understood");
+    substitutes_.files[source_.StubName()] = job_.OnDisk(*stub);
+    substitutes_.files.merge(source_.HostTextWithoutInstances());
+    substitutes_.unit = job_.OnDisk(PackUnit());
+    const auto waiting = std::ranges::count(unit_.kernels, false, &kernels::Instance::ready);
+    log::Detail(fmt::format("{}: {} of its {} kernel instances wait", job_.subject, waiting,
+                            unit_.kernels.size()));
+    return engine::Ready(std::move(substitutes_));
+  }
+
+  std::string PackUnit() {
+    unit_.source = job_.subject;
+    unit_.module_id = source_.module_id();
+    unit_.ptxas = PtxasOptions(plan_);
+    Strings texts;
+    if (std::ranges::all_of(unit_.kernels, &kernels::Instance::ready))
+      return kernels::WriteUnit(unit_, texts);
+    for (const Stage* stage : source_.cicc_stages()) {
+      kernels::UnitText& text =
+          unit_.texts.emplace_back(kernels::UnitText{stage->arch, source_.CiccArguments(*stage)});
+      for (const Stage& later : plan_.stages) {
+        if (later.tool == Stage::kPtxas && stage->Feeds(later)) text.targets.push_back(later.arch);
+      }
+      texts.push_back(source_.GuardedText(*stage));
+    }
+    return kernels::WriteUnit(unit_, texts);
+  }
+
+  Job& job_;
+  const NvccPlan& plan_;
+  GuardedSource source_;
+  Task<engine::StepResult> listing_;
+  std::map<const Stage*, Task<engine::StepResult>> runs_;
+  kernels::Unit unit_;
+  Substitutes substitutes_;
+};
+
+}  // namespace
+
+Task<Substitutes> DeferKernels(Job& job, const NvccPlan& plan, const engine::Files& texts,
+                               Pruning pruning) {
+  return job.Make<Deferrer>(job, plan, texts, pruning).Nodes();
+}
+
+}  // namespace kiln::compile
