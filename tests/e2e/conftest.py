@@ -54,6 +54,17 @@ class Kiln:
         return json.loads(self(command, "--json", *args, **options).stdout)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """In CI a test that skips has failed, unless all that it lacks is a GPU."""
+    report = yield
+    must_run = "TORCHKILN_TEST_NO_SKIPS" in os.environ and not item.get_closest_marker("gpu")
+    if report.skipped and must_run:
+        report.outcome = "failed"
+        report.longrepr = f"it skipped: {report.longrepr[2]}"
+    return report
+
+
 @pytest.fixture(scope="session", autouse=True)
 def nvcc_on_path(tmp_path_factory):
     """Tests compare with plain nvcc. Without a toolkit on PATH, that is the one torchkiln finds."""
