@@ -6,7 +6,6 @@
 #include "base/foreground.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/resource.h>
@@ -32,6 +31,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/spawn.h"
 
 namespace kiln {
 namespace {
@@ -166,22 +166,13 @@ class Witness {
   pid_t pid_ = 0;
 };
 
-std::vector<char*> PointersTo(Strings& strings) {
-  std::vector<char*> pointers;
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // posix_spawn could set neither a limit nor an ignored signal.
 pid_t ForkCommand(const Command& command, int min_open_files) {
   const Environment env = command.env ? *command.env : CurrentEnvironment();
   const std::optional<fs::path> program = FindProgram(command.argv.at(0), env);
   if (!program) throw Error(command.argv[0] + " was not found on PATH", "install it");
-  Strings words = command.argv;
-  Strings assignments;
-  for (const auto& [name, value] : env) assignments.push_back(fmt::format("{}={}", name, value));
-  const std::vector<char*> argv = PointersTo(words);
+  const Strings assignments = Assignments(env);
+  const std::vector<char*> argv = PointersTo(command.argv);
   const std::vector<char*> envp = PointersTo(assignments);
   rlimit files = kInheritance.open_files;
   files.rlim_cur = std::clamp<rlim_t>(min_open_files, files.rlim_cur, files.rlim_max);

@@ -63,16 +63,13 @@ pid_t Spawn(const Command& command, const Capture& out, const Capture& err) {
   const Fd input = InputFile(command.input);
   const std::array streams = {input.get(), out.write_end.get(),
                               (command.merge_output ? out : err).write_end.get()};
-  return StartProgram(*program, command.argv, env, command.cwd,
-                      command.foreground ? std::nullopt : std::optional(streams));
+  return StartProgram(*program, command.argv, env, command.cwd, streams);
 }
 
 // Ends and reaps the child on every way out, a throwing callback included.
 class Child {
  public:
-  Child(pid_t pid, bool own_group) : pid_(pid), own_group_(own_group) {
-    children::Add(pid, own_group);
-  }
+  explicit Child(pid_t pid) : pid_(pid) { children::Add(pid, true); }
   Child(const Child&) = delete;
   ~Child() {
     ProcessResult ignored;
@@ -80,7 +77,6 @@ class Child {
   }
 
   pid_t pid() const { return pid_; }
-  void Signal(int signal) const { kill(own_group_ ? -pid_ : pid_, signal); }
 
   // Leaves it a zombie, so that its id still names its group.
   bool HasExited() const {
@@ -89,7 +85,7 @@ class Child {
   }
 
   void Reap(ProcessResult& result) {
-    Signal(SIGKILL);
+    kill(-pid_, SIGKILL);
     children::Remove(pid_);
     int status = 0;
     rusage usage{};
@@ -105,7 +101,6 @@ class Child {
 
  private:
   pid_t pid_;
-  bool own_group_;
 };
 
 }  // namespace
@@ -119,7 +114,6 @@ struct RunningProcess::State {
   std::optional<Child> child;
   Fd exit_event;
   const double start = Now();
-  std::optional<double> interrupted_at;
   ProcessResult result;
 
   bool Drain() {
@@ -131,12 +125,9 @@ struct RunningProcess::State {
 RunningProcess::RunningProcess(const Command& command) : state_(std::make_unique<State>(command)) {
   ThrowIfInterrupted();
   State& state = *state_;
-  if (!command.foreground) {
-    state.out.Open();
-    state.err.Open();
-  }
-  const pid_t pid =
-      state.child.emplace(Spawn(command, state.out, state.err), !command.foreground).pid();
+  state.out.Open();
+  state.err.Open();
+  const pid_t pid = state.child.emplace(Spawn(command, state.out, state.err)).pid();
   state.out.write_end = Fd();
   state.err.write_end = Fd();
   if (command.on_start) command.on_start(pid);
@@ -164,12 +155,7 @@ bool RunningProcess::Advance() {
   const double elapsed = Now() - state.start;
   state.result.timed_out = command.timeout_seconds > 0 && elapsed > command.timeout_seconds;
   if (state.result.timed_out || (command.should_stop && command.should_stop())) return false;
-  if (!InterruptRequested()) return true;
-  // A foreground command has usually had the terminal's signal too, and gets time to tidy up.
-  if (!command.foreground) return false;
-  if (!state.interrupted_at) state.interrupted_at = elapsed;
-  if (elapsed > *state.interrupted_at + 0.5) state.child->Signal(SIGTERM);
-  return elapsed <= *state.interrupted_at + 5;
+  return !InterruptRequested();
 }
 
 ProcessResult RunningProcess::Finish() {

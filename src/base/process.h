@@ -20,9 +20,7 @@ struct Command {
   std::optional<Environment> env;  // Absent: ours.
   std::string input;               // Its standard input.
   bool merge_output = false;       // Send its stderr to `out` too, keeping their order.
-  // Share our terminal, streams and process group instead of capturing anything.
-  bool foreground = false;
-  double timeout_seconds = 0;  // 0: none. Past it the process is killed.
+  double timeout_seconds = 0;      // 0: none. Past it the process is killed.
 
   std::function<void(pid_t)> on_start;              // The id is also that of its process group.
   std::function<void(std::string_view)> on_output;  // Sees both streams as they arrive.

@@ -18,13 +18,6 @@ namespace {
 
 constexpr long kCloseRange = 436;  // The system call of Linux 5.9, on every architecture.
 
-std::vector<char*> PointersTo(const Strings& strings) {
-  std::vector<char*> pointers;
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // `report` stays open until the program starts, under a new number.
 bool TakeOnlyStreams(std::array<int, 3> streams, int& report) {
   // First out of the way: one of them is 0, 1 or 2 if we were started with that closed.
@@ -52,10 +45,22 @@ void DropSignalHandlers() {
 
 }  // namespace
 
-pid_t StartProgram(const fs::path& program, const Strings& argv, const Environment& env,
-                   const fs::path& cwd, const std::optional<std::array<int, 3>>& streams) {
+std::vector<char*> PointersTo(const Strings& strings) {
+  std::vector<char*> pointers;
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+Strings Assignments(const Environment& env) {
   Strings assignments;
   for (const auto& [name, value] : env) assignments.push_back(name + "=" + value);
+  return assignments;
+}
+
+pid_t StartProgram(const fs::path& program, const Strings& argv, const Environment& env,
+                   const fs::path& cwd, const std::array<int, 3>& streams) {
+  const Strings assignments = Assignments(env);
   const std::vector<char*> arguments = PointersTo(argv);
   const std::vector<char*> variables = PointersTo(assignments);
   // A failure comes back through a pipe, since under qemu-user vfork shares no memory.
@@ -71,8 +76,7 @@ pid_t StartProgram(const fs::path& program, const Strings& argv, const Environme
   if (pid == 0) {
     DropSignalHandlers();
     int report = ends[1];
-    if ((!streams || TakeOnlyStreams(*streams, report)) &&
-        (cwd.empty() || chdir(cwd.c_str()) == 0)) {
+    if (TakeOnlyStreams(streams, report) && (cwd.empty() || chdir(cwd.c_str()) == 0)) {
       sigprocmask(SIG_SETMASK, &before, nullptr);
       execve(program.c_str(), arguments.data(), variables.data());
     }

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/foreground.h"
 #include "base/interrupt.h"
+#include "base/spawn.h"
 #include "compile/command/arguments.h"
 #include "shim/client.h"
 #include "shim/jit_ninja.h"
@@ -35,10 +36,8 @@ std::vector<Option> LauncherOptions(CompileFlags& flags) {
 CompileFlags ParseLauncherFlags(Strings words) {
   CompileFlags flags;
   words.insert(words.begin(), {"torchkiln", "COMPILER"});
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
   Dispatch({{.name = words[1], .options = LauncherOptions(flags), .run = [] { return 0; }}},
-           static_cast<int>(argv.size()), argv.data());
+           static_cast<int>(words.size()), PointersTo(words).data());
   flags.Resolve(Settings());
   if (!flags.session.memory.empty()) ParseBudget(flags.session.memory);
   return flags;

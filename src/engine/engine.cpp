@@ -12,6 +12,7 @@
 #include "engine/history.h"
 #include "engine/local_executor.h"
 #include "engine/memory_watch.h"
+#include "engine/shared_budget.h"
 #include "engine/step_nodes.h"
 
 namespace kiln::engine {
@@ -30,7 +31,8 @@ struct Engine::State {
         accounts(settings.keep_timeline),
         watch(machine, settings.memory_bytes),
         local(store, machine, {LocalCores(machine, settings.jobs), watch.budget_bytes()}),
-        local_pool(local.capacity().cores, local.capacity().memory_bytes),
+        shared(store.root(), machine.Cores(), local.capacity().cores, settings.memory_bytes),
+        local_pool(local.capacity().cores, local.capacity().memory_bytes, &shared),
         steps(store, accounts, watch, {&local, local_pool}, {settings.cluster.get(), cluster_pool}),
         workers(std::make_unique<Workers>(local.capacity().cores)),
         // Enough commands under way that the scheduler always has a choice.
@@ -52,6 +54,7 @@ struct Engine::State {
 
   double Watch() {
     const double pause = watch.Sample(local_pool);
+    shared.SetReachable(watch.reachable_bytes());
     accounts.RecordMemory(watch.used_bytes(), watch.budget_bytes());
     if (settings.cluster) {
       // It grows when the allocation is granted and shrinks when a node is lost.
@@ -61,7 +64,7 @@ struct Engine::State {
     }
     steps.Tick(*workers);
     graph.Tick();
-    return pause;
+    return shared.is_next() ? std::min(pause, 0.01) : pause;
   }
 
   store::Store& store;
@@ -70,6 +73,7 @@ struct Engine::State {
   Accounts accounts;
   MemoryWatch watch;
   LocalExecutor local;
+  SharedBudget shared;
   Pool local_pool;
   Pool cluster_pool{0, 0};
   StepNodes steps;

@@ -31,6 +31,7 @@ MemoryWatch::MemoryWatch(const Machine& machine, std::uint64_t limit_bytes)
 void MemoryWatch::UpdateBudget(std::uint64_t own_private_bytes) {
   // A twentieth is left for the page cache and for the machine's other work.
   const std::uint64_t reachable = (machine_.FreeMemoryBytes() + own_private_bytes) / 20 * 19;
+  reachable_ = reachable;
   budget_ = limit_ == 0 ? reachable : std::min(limit_, reachable);
 }
 

@@ -19,6 +19,7 @@ class MemoryWatch {
   double Sample(Pool& pool);
 
   std::uint64_t budget_bytes() const { return budget_; }
+  std::uint64_t reachable_bytes() const { return reachable_; }  // Without the limit.
   std::uint64_t used_bytes() const { return used_; }
   std::uint64_t peak_bytes() const { return peak_; }
   // For a peak that the kernel reports, which sampling may have missed.
@@ -29,6 +30,7 @@ class MemoryWatch {
 
   const Machine& machine_;
   const std::uint64_t limit_;
+  std::atomic<std::uint64_t> reachable_ = 0;
   std::atomic<std::uint64_t> budget_ = 0;
   std::atomic<std::uint64_t> used_ = 0;
   std::atomic<std::uint64_t> peak_ = 0;

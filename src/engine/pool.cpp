@@ -4,13 +4,23 @@
 #include <utility>
 
 #include "base/children.h"
+#include "engine/shared_budget.h"
 
 namespace kiln::engine {
 
+void Pool::Decide(const std::function<void(const Share&)>& decide) {
+  shared_ != nullptr ? shared_->Decide(scheduler_, decide) : decide({});
+  freed_ = false;
+}
+
 void Pool::Admit() {
   const std::lock_guard lock(mutex_);
+  if (freed_ || scheduler_.HasCoreAndWork()) Decide([this](const Share& share) { Grant(share); });
+}
+
+void Pool::Grant(const Share& share) {
   const double now = Now();
-  for (const Scheduler::Id id : scheduler_.Admit(now)) {
+  for (const Scheduler::Id id : scheduler_.Admit(now, share)) {
     Lease* lease = leases_.at(id);
     lease->lane_ = 0;
     for (auto taken = lanes_.begin(); taken != lanes_.end() && taken->first == lease->lane_;
@@ -25,7 +35,9 @@ void Pool::Admit() {
 
 void Pool::Evict() {
   const std::lock_guard lock(mutex_);
-  for (const Scheduler::Id id : scheduler_.Evict(Now())) leases_.at(id)->Kill();
+  Decide([this](const Share& share) {
+    for (const Scheduler::Id id : scheduler_.Evict(Now(), share)) leases_.at(id)->Kill();
+  });
 }
 
 void Pool::Resize(int cores, std::uint64_t budget_bytes) {
@@ -75,6 +87,7 @@ Lease::~Lease() {
   pool_.scheduler_.Remove(id_);
   pool_.leases_.erase(id_);
   pool_.lanes_.erase(lane_);
+  pool_.freed_ = true;
 }
 
 void Lease::Rerank(double seconds_after, bool speculative) {

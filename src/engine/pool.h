@@ -16,11 +16,13 @@
 namespace kiln::engine {
 
 class Lease;
+class SharedBudget;
 
 // A Scheduler for many threads, with the processes that its jobs run. No call waits.
 class Pool {
  public:
-  Pool(int cores, std::uint64_t budget_bytes) : scheduler_(cores, budget_bytes) {}
+  Pool(int cores, std::uint64_t budget_bytes, SharedBudget* shared = nullptr)
+      : scheduler_(cores, budget_bytes), shared_(shared) {}
 
   // Grants the leases for which there is room.
   void Admit();
@@ -42,9 +44,13 @@ class Pool {
 
  private:
   friend class Lease;
+  void Decide(const std::function<void(const Share&)>& decide);
+  void Grant(const Share& share);
 
   mutable std::mutex mutex_;
   Scheduler scheduler_;
+  SharedBudget* const shared_;
+  bool freed_ = false;  // A lease has ended, and the other processes do not know yet.
   std::map<Scheduler::Id, Lease*> leases_;
   std::map<int, Lease*> lanes_;
 };

@@ -27,12 +27,7 @@ std::map<pid_t, std::vector<pid_t>> ScanChildren() {
   std::error_code error;
   for (fs::directory_iterator at("/proc", error), end; !error && at != end; at.increment(error)) {
     const std::uint64_t pid = NumbersIn(at->path().filename().native()).at(0);
-    if (pid == 0) continue;
-    // "12 (any name) S 1 ...", where 1 is the parent.
-    const std::string stat = TryReadFile(at->path() / "stat").value_or("");
-    const auto fields = NumbersIn(std::string_view(stat).substr(stat.rfind(')') + 1, 24));
-    if (fields.size() > 1)
-      children[static_cast<pid_t>(fields[1])].push_back(static_cast<pid_t>(pid));
+    if (pid != 0) children[ParentOf(static_cast<pid_t>(pid))].push_back(static_cast<pid_t>(pid));
   }
   return children;
 }
@@ -49,6 +44,13 @@ MemoryUse& MemoryUse::operator+=(const MemoryUse& other) {
   bytes += other.bytes;
   private_bytes += other.private_bytes;
   return *this;
+}
+
+pid_t ParentOf(pid_t pid) {
+  // "12 (any name) S 1 ...", where 1 is the parent.
+  const std::string stat = TryReadFile(fmt::format("/proc/{}/stat", pid)).value_or("");
+  const auto fields = NumbersIn(std::string_view(stat).substr(stat.rfind(')') + 1, 24));
+  return fields.size() > 1 ? static_cast<pid_t>(fields[1]) : 0;
 }
 
 MemoryUse MeasureProcess(pid_t pid) {

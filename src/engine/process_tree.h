@@ -17,6 +17,7 @@ struct MemoryUse {
 };
 
 MemoryUse MeasureProcess(pid_t pid);
+pid_t ParentOf(pid_t pid);  // 0 if it has none that we can see.
 
 // One look at the running processes.
 class ProcessTrees {

@@ -117,19 +117,54 @@ Scheduler::Reservation Scheduler::Reserve(std::uint64_t need, std::uint64_t capa
   return {time, SaturatingMinus(capacity, held + need)};
 }
 
-std::vector<Scheduler::Id> Scheduler::Admit(double now) {
-  std::vector<Id> started;
-  if (waiting_.empty() || std::ssize(running_) >= cores_) return started;
+std::uint64_t Scheduler::Held() const {
   std::uint64_t held = 0;
   for (const Id id : running_) held += Need(jobs_.at(id));
+  return held;
+}
+
+std::uint64_t Scheduler::Capacity(std::uint64_t budget) const {
+  return SaturatingMinus(budget, overhead_ + Headroom());
+}
+
+bool Scheduler::Fits(std::uint64_t held_with_it, const Share& share) const {
+  return (running_.empty() || held_with_it <= Capacity(budget_)) &&
+         held_with_it <= Capacity(share.to_start_bytes);
+}
+
+bool Scheduler::NextFits(const Share& share) const {
+  return HasCoreAndWork() && Fits(Held() + Need(jobs_.at(std::get<Id>(*waiting_.begin()))), share);
+}
+
+Usage Scheduler::usage() const {
+  Usage usage{.running = static_cast<int>(running_.size()),
+              .held_bytes = Held(),
+              .overhead_bytes = overhead_};
+  for (const Id id : running_) {
+    const Job& job = jobs_.at(id);
+    if (job.stopping) continue;
+    usage.used_bytes += job.used;
+    if (job.demand.stoppable) usage.youngest_since = job.since;
+  }
+  if (NextFits({})) {
+    usage.next_bytes = std::max<std::uint64_t>(1, Need(jobs_.at(std::get<Id>(*waiting_.begin()))));
+  }
+  return usage;
+}
+
+std::vector<Scheduler::Id> Scheduler::Admit(double now, const Share& share) {
+  std::vector<Id> started;
+  if (!HasCoreAndWork()) return started;
+  const int cores = std::min(cores_, share.cores);
+  std::uint64_t held = Held();
   std::optional<Reservation> reserved;
   int passed = 0;
-  for (auto at = waiting_.begin(); at != waiting_.end() && std::ssize(running_) < cores_;) {
+  for (auto at = waiting_.begin(); at != waiting_.end() && std::ssize(running_) < cores;) {
     const Id id = std::get<Id>(*at);
     Job& job = jobs_.at(id);
-    const std::uint64_t capacity = SaturatingMinus(budget_, overhead_ + Headroom());
+    const std::uint64_t capacity = Capacity(std::min(budget_, share.to_start_bytes));
     const std::uint64_t need = Need(job);
-    const bool fits = running_.empty() || held + need <= capacity;
+    const bool fits = Fits(held + need, share);
     const bool in_the_way = reserved && now + job.demand.seconds > reserved->time;
     if (!fits || (in_the_way && need > reserved->spare)) {
       if (!reserved) reserved = Reserve(need, capacity, held, now);
@@ -159,7 +194,7 @@ bool Scheduler::IsStarvedBySpeculation(const Job& youngest, double now) const {
          now - first.since > std::max(kPatienceSeconds, (now - youngest.since) / 2);
 }
 
-std::vector<Scheduler::Id> Scheduler::Evict(double now) {
+std::vector<Scheduler::Id> Scheduler::Evict(double now, const Share& share) {
   std::uint64_t used = overhead_;
   std::vector<Id> candidates;  // The last is the first to go.
   for (const Id id : running_) {
@@ -173,7 +208,8 @@ std::vector<Scheduler::Id> Scheduler::Evict(double now) {
   std::vector<Id> stopped;
   while (!candidates.empty()) {
     Job& job = jobs_.at(candidates.back());
-    const bool pressed = candidates.size() > 1 && used + Headroom() > budget_;
+    const bool pressed = (candidates.size() > 1 && used + Headroom() > budget_) ||
+                         (stopped.empty() && used + Headroom() > share.to_keep_bytes);
     if (!pressed && !IsStarvedBySpeculation(job, now)) break;
     job.stopping = true;
     used -= job.used;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
@@ -22,6 +24,24 @@ struct Demand {
   std::string subject;  // This and the next two are as in Work.
   int stage = 0;
   bool urgent = false;
+};
+
+// What other processes leave of the cores and the memory. Unlike its own budget, this can keep a
+// scheduler from running even one job.
+struct Share {
+  int cores = std::numeric_limits<int>::max();
+  std::uint64_t to_start_bytes = std::numeric_limits<std::uint64_t>::max();  // For predictions.
+  std::uint64_t to_keep_bytes = std::numeric_limits<std::uint64_t>::max();   // For real use.
+};
+
+// What a scheduler takes, for those other processes.
+struct Usage {
+  int running = 0;
+  std::uint64_t held_bytes = 0;  // Predicted for the running jobs.
+  std::uint64_t used_bytes = 0;  // By those that are not being stopped.
+  std::uint64_t overhead_bytes = 0;
+  std::uint64_t next_bytes = 0;          // For a job that only its share holds back; else 0.
+  std::optional<double> youngest_since;  // Of the jobs that could be stopped.
 };
 
 // Decides which jobs run. It has no threads, clock or processes, so tests and the simulation drive
@@ -51,9 +71,13 @@ class Scheduler {
   void Remove(Id id);                          // Finished, stopped or no longer wanted.
 
   // The jobs to start now.
-  std::vector<Id> Admit(double now);
+  std::vector<Id> Admit(double now, const Share& share = {});
   // The jobs to stop now. Each keeps its core and memory until it is removed.
-  std::vector<Id> Evict(double now);
+  std::vector<Id> Evict(double now, const Share& share = {});
+
+  Usage usage() const;
+  bool HasCoreAndWork() const { return !waiting_.empty() && std::ssize(running_) < cores_; }
+  bool NextFits(const Share& share) const;  // Whether its memory does.
 
   // Until all that is known has run, with `more_seconds` of work that is yet to come.
   double SecondsLeft(double now, double more_seconds) const;
@@ -76,7 +100,10 @@ class Scheduler {
   Rank RankOf(Id id) const;
   void InheritPath(Id earlier, Id later);
   std::uint64_t Need(const Job& job) const;
+  std::uint64_t Held() const;
   std::uint64_t Headroom() const;
+  std::uint64_t Capacity(std::uint64_t budget) const;
+  bool Fits(std::uint64_t held_with_it, const Share& share) const;
   Reservation Reserve(std::uint64_t need, std::uint64_t capacity, std::uint64_t held,
                       double now) const;
   bool IsStarvedBySpeculation(const Job& youngest, double now) const;

@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "base/error.h"
+#include "base/spawn.h"
 #include "compile/compiler.h"
 #include "shim/context.h"
 #include "shim/layout.h"
@@ -20,14 +20,11 @@
 namespace kiln::shim {
 namespace {
 
-[[noreturn]] void BecomeCompiler(Strings argv) {
-  std::vector<char*> pointers;
-  for (std::string& word : argv) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
+[[noreturn]] void BecomeCompiler(const Strings& argv) {
   // nvcc finds its host compiler, and a launcher the compiler it wraps, on PATH.
   unsetenv(kProgramVariable);
   if (const char* path = std::getenv("PATH")) setenv("PATH", PathWithoutShims(path).c_str(), 1);
-  execv(pointers[0], pointers.data());
+  execv(argv[0].c_str(), PointersTo(argv).data());
   ThrowSystemError("cannot start " + argv[0]);
 }
 
@@ -78,7 +75,7 @@ compile::Outcome Serve(const Call& call, bool as_launcher, const OwnEngine& own)
     if (std::optional<compile::Outcome> outcome = AskServer(call)) return std::move(*outcome);
     if (!as_launcher || IsInBuild(call.env)) BecomeCompiler(call.argv);
   }
-  compile::Request request{.cwd = call.cwd, .env = Layout::Unshim(call.env)};
+  compile::Request request{.cwd = call.cwd, .env = Layout::Unshim(WithoutJobserver(call.env))};
   for (const std::string& word : own.retarget(call.argv)) {
     request.argv.push_back(Layout::Unshim(word));
   }

@@ -27,7 +27,7 @@ Place PlaceFor(const std::string& start);
 int JobserverSize(const Environment& env);
 // Whether the call may take job slots from make itself, as a link of LTO objects does.
 bool MayUseJobserver(const Strings& argv, const Environment& env);
-// For the server, in whose process the jobserver's descriptors are other files.
+// For steps, which do not inherit the jobserver's descriptors.
 Environment WithoutJobserver(Environment env);
 
 }  // namespace kiln::shim
