@@ -139,6 +139,8 @@ void CompileFlags::AddTo(std::vector<Option>& options) {
            &toolchain.backend},
           {"--arch", "LIST", "GPUs or architectures, such as H100, '8.0;9.0a;12.0+PTX' or gfx90a",
            &toolchain.archs},
+          {"--retarget", "auto|all|off",
+           "How far --arch replaces the targets of a build's nvcc calls", &toolchain.retarget},
       });
   AddGroup(
       options, "How to compile",

@@ -74,7 +74,7 @@ class ArtifactBuild {
     Hasher key;
     key.Add(context_.store.FileDigest(fs::read_symlink("/proc/self/exe")).value_or(Digest()));
     key.Add(tools.python.stamp).Add(tools.python.executable.native());
-    key.Add(tools.Describe()).Add(options.toolchain.backend);
+    key.Add(tools.Describe()).Add(options.toolchain.backend).Add(options.toolchain.retarget);
     key.Add(fmt::format("{} {} {} {} {}", tools.archs_requested, options.compile.prune,
                         options.compile.verify, options.matrix.policy.portable,
                         artifact_.confinement.has_value()));

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "source/checkout.h"
 #include "toolchain/advice.h"
+#include "toolchain/cuda_parts.h"
 
 namespace kiln::project {
 namespace {
@@ -81,6 +82,8 @@ shim::ServerOptions ScriptRunner::ShimOptions() const {
     if (options.confinement) options.confinement->readable.push_back(link.target);
   }
   if (tools_.archs_requested && !setup_.keep_archs) options.archs = tools_.cuda_archs;
+  options.retarget = shim::ParseRetargetMode(context_.options.toolchain.retarget);
+  if (tools_.cuda) options.cuda_prefixes = toolchain::CudaPrefixes(*tools_.cuda, tools_.python);
   for (const auto& [variable, name] : {std::pair{"HOME", "home"}, {"TMPDIR", "tmp"}}) {
     MakeDirectories(setup_.work / name);
     options.env[variable] = setup_.work / name;

@@ -17,6 +17,7 @@
 #include "shim/retarget.h"
 #include "shim/roots.h"
 #include "shim/wire.h"
+#include "shim/workarounds.h"
 #include "toolchain/advice.h"
 
 namespace kiln::shim {
@@ -99,14 +100,43 @@ struct Server::State {
     if (!known || (call.ahead && !compile::BenefitsFromEngine(known->argv)))
       return engine::Ready(Strings());
     if (!call.ahead) ForgetFailedProbe();
-    const auto request = std::make_shared<const compile::Request>(std::move(*known));
-    const engine::Task<compile::Outcome> compiled = Compile(request);
-    return engine::When({compiled}, {engine::Condition::kAny}, {}, [this, request, compiled] {
-      if (request->ahead) return Strings();
-      compile::Outcome outcome = OutcomeOrError(compiled);
-      Record(*request, outcome);
-      return EncodeOutcome(std::move(outcome));
-    });
+    if (compile::DriverOf(known->argv[0]) != compile::Driver::kNvcc) return Try(std::move(*known));
+    const Retargeted retargeted = WithWantedArchs(known->argv);
+    Strings original = std::exchange(known->argv, retargeted.argv);
+    const bool lowered = !retargeted.named.empty() &&
+                         retargeted.built.front().number < retargeted.named.front().number;
+    return Try(std::move(*known), lowered ? std::move(original) : Strings());
+  }
+
+  // A failure is tried again if there is a way around it. `own_archs` is the call as it came, if it
+  // is now for an older GPU than any that it named.
+  engine::Task<Strings> Try(compile::Request given, Strings own_archs = {}) {
+    const auto request = std::make_shared<const compile::Request>(std::move(given));
+    const engine::Task<compile::Outcome> compiled = compiler.Plan(request);
+    return engine::When(
+        {compiled}, {engine::Condition::kAny}, {},
+        [this, request, compiled, own_archs = std::move(own_archs)] {
+          if (request->ahead) return engine::Ready(Strings());
+          compile::Outcome outcome = OutcomeOrError(compiled);
+          if (!outcome.ok() && compiled.has_value() && !finishing) {
+            if (std::optional<Workaround> way =
+                    FindWorkaround(*request, outcome.out + outcome.err,
+                                   {options.cuda_prefixes, layout.folder()})) {
+              NoteOnce(way->note);
+              return Try(std::move(way->request), own_archs);
+            }
+            if (!own_archs.empty()) {
+              NoteOnce(fmt::format("a source fails for {}; trying the build's own {}",
+                                   ArchList(Retarget(request->argv, {}).built),
+                                   ArchList(Retarget(own_archs, {}).built)));
+              compile::Request original = *request;
+              original.argv = own_archs;
+              return Try(std::move(original));
+            }
+          }
+          Record(*request, outcome);
+          return engine::Ready(EncodeOutcome(std::move(outcome)));
+        });
   }
 
   // The call supplies arguments, a folder and variables. The program and the confinement are ours.
@@ -116,31 +146,30 @@ struct Server::State {
     compile::Request request{.cwd = call.cwd, .env = layout.Unshim(call.env)};
     for (const std::string& argument : call.argv) request.argv.push_back(layout.Unshim(argument));
     request.argv[0] = *program;
-    if (compile::DriverOf(*program) == compile::Driver::kNvcc)
-      request.argv = WithWantedArchs(request.argv);
     request.roots = RootsOfCall(request.argv, request.cwd, options.roots);
     request.confinement = options.confinement;
     request.ahead = call.ahead;
     return request;
   }
 
-  Strings WithWantedArchs(const Strings& argv) {
-    Retargeted call = Retarget(argv, options.archs);
-    std::string note;
+  Retargeted WithWantedArchs(const Strings& argv) {
+    Retargeted call = Retarget(argv, options.archs, options.retarget);
+    if (options.archs.empty() || options.retarget == RetargetMode::kOff) return call;
     if (!call.named.empty() && call.named != call.built) {
-      note = fmt::format("the build asks nvcc for {}; compiling for {} instead, following {}",
-                         ArchList(call.named), ArchList(call.built), options.archs_origin);
-    } else if (!options.archs.empty() && !call.built.empty() && call.built != options.archs) {
-      note = fmt::format("keeping {}, which a source requires, in spite of {}",
-                         ArchList(call.built), options.archs_origin);
+      NoteOnce(fmt::format("the build asks nvcc for {}; compiling for {} instead, following {}",
+                           ArchList(call.named), ArchList(call.built), options.archs_origin));
+    } else if (!call.built.empty() && call.built != options.archs) {
+      const bool plain = std::ranges::none_of(call.built, &toolchain::CudaArch::suffix);
+      NoteOnce(fmt::format("keeping {}, which {}, in spite of {}{}", ArchList(call.built),
+                           plain ? "the build chose for a source" : "a source requires",
+                           options.archs_origin, plain ? "; --retarget=all overrules it" : ""));
     }
-    const std::lock_guard lock(mutex);
-    if (!note.empty() && notes.insert(note).second) log::Note(note);
-    return std::move(call.argv);
+    return call;
   }
 
-  engine::Task<compile::Outcome> Compile(const std::shared_ptr<const compile::Request>& request) {
-    return compiler.Plan(request);
+  void NoteOnce(const std::string& note) {
+    const std::lock_guard lock(mutex);
+    if (notes.insert(note).second) log::Note(note);
   }
 
   void Record(const compile::Request& request, const compile::Outcome& outcome) {

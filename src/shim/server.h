@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "compile/compiler.h"
+#include "shim/retarget.h"
 #include "toolchain/arch.h"
 
 // Builds that keep their own build system reach the engine through shims: stand-ins for the
@@ -30,6 +31,9 @@ struct ServerOptions {
   // If not empty, these replace the targets that an nvcc call names: see retarget.h.
   toolchain::CudaArchs archs;
   std::string archs_origin;  // "--arch"
+  RetargetMode retarget = RetargetMode::kAuto;
+  // Where to look for what a failed call lacks: see workarounds.h.
+  std::vector<fs::path> cuda_prefixes;
   // For a caller that holds the build's output back: is given at once the errors of calls that
   // ninja made, since that ends only when all the others that it has started are done.
   std::function<void(std::string_view)> show_failure;

@@ -30,6 +30,18 @@ Version HeaderRelease(const CudaToolkit& cuda) {
   return {{number / 1000, number % 1000 / 10}};
 }
 
+std::vector<fs::path> CudaPrefixes(const CudaToolkit& cuda, const Python& python) {
+  std::vector<fs::path> prefixes = {cuda.root};
+  for (const fs::path& site : python.sys_path) {
+    for (const fs::path& folder : ListFolder(site / "nvidia")) {
+      const std::string name = folder.filename();
+      const auto major = name.starts_with("cu") ? Version::Parse(name.substr(2)) : std::nullopt;
+      if (!major || (*major)[0] == cuda.version[0]) prefixes.push_back(folder);
+    }
+  }
+  return prefixes;
+}
+
 std::optional<MixedParts> FindMixedParts(const CudaToolkit& cuda) {
   const Version release = HeaderRelease(cuda);
   if (release.empty()) return std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "toolchain/cuda.h"
 
@@ -12,6 +13,10 @@ namespace kiln::toolchain {
 
 // The release of its runtime's headers; empty if they are missing.
 Version HeaderRelease(const CudaToolkit& cuda);
+
+// Where its headers and libraries are: its root, then NVIDIA's wheels in the environment, such as
+// the cuDNN and NCCL that Torch loads.
+std::vector<fs::path> CudaPrefixes(const CudaToolkit& cuda, const Python& python);
 
 struct MixedParts {
   std::string message;

@@ -19,6 +19,7 @@ struct Selection {
   std::string archs;           // --arch
   std::string settings_archs;  // The settings file's, for either vendor.
   std::string settings_place;
+  std::string retarget;     // --retarget
   bool links_torch = true;  // If not, the toolkit need not be the one that Torch was built with.
 };
 

@@ -41,6 +41,31 @@ TEST(Retarget, KeepsWhatASourceRequires) {
   EXPECT_EQ(Rewritten("nvcc -Xptxas -arch=x", "9.0"), "nvcc -Xptxas -arch=x +90,code=sm_90");
 }
 
+std::string Built(const std::string& named, const std::string& wanted, const char* mode = "") {
+  const Strings flags = toolchain::GencodeFlags(toolchain::ParseCudaArchs(named, "test"));
+  const Retargeted call =
+      Retarget(flags, toolchain::ParseCudaArchs(wanted, "test"), ParseRetargetMode(mode));
+  return Join(toolchain::ArchTexts(Retarget(call.argv, {}).built), " ");
+}
+
+TEST(Retarget, NeverWidensAChoiceForOneFile) {
+  EXPECT_EQ(Built("8.9", "8.0 8.9"), "8.9");
+  EXPECT_EQ(Built("8.0", "8.0 8.9 9.0"), "8.0");
+  EXPECT_EQ(Built("8.0+PTX", "8.6 9.0"), "8.6+PTX");
+  EXPECT_EQ(Built("8.9 9.0 12.0", "8.6 9.0"), "9.0");
+  EXPECT_EQ(Built("7.5 8.0 9.0", "8.6 9.0 12.0"), "8.6 9.0 12.0");
+  EXPECT_EQ(Built("7.0", "8.6 9.0"), "8.6 9.0");
+  EXPECT_EQ(Built("8.0", "8.0 9.0", "all"), "8.0 9.0");
+  EXPECT_EQ(Built("7.5 8.0", "9.0", "off"), "7.5 8.0");
+}
+
+TEST(Retarget, KeepsAFamilyHoweverItIsSpelt) {
+  EXPECT_EQ(Rewritten("nvcc -arch=compute_100f -code=sm_100", "10.0"),
+            "nvcc -arch=compute_100f -code=sm_100");
+  EXPECT_EQ(Rewritten("nvcc -arch=sm_80 -gencode arch=compute_100f,code=sm_100", "10.3"),
+            "nvcc +100f,code=sm_100f");
+}
+
 TEST(ShimWire, ACallSurvivesTheSocketAndACutOneIsRefused) {
   const Call call{true, {"/usr/bin/g++", "", "\xff a\n"}, "/a b", {{"A", "b=c"}, {"EMPTY", ""}}};
   const auto through_socket = [&](std::size_t keep) {

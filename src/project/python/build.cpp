@@ -106,6 +106,7 @@ BuildPlan PlanPackage(const Context& context) {
                  .tools = toolchain::Discover(context.store, options.toolchain, context.env)};
   wheel.env = ScriptEnvironment(context, wheel.tools);
   ForceBackend(wheel.tools.backend, wheel.env);
+  NameGpus(wheel.tools, wheel.env);
   wheel.confinement = ScriptConfinement(context, wheel.tools, wheel.env);
   const source::SourceOptions from{context.store,
                                    {wheel.tools.python.executable, context.env, options.offline},

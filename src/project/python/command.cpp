@@ -12,6 +12,7 @@
 #include "shim/layout.h"
 #include "shim/server.h"
 #include "shim/step_log.h"
+#include "toolchain/cuda_parts.h"
 
 namespace kiln::project::python {
 namespace {
@@ -44,6 +45,9 @@ void UseToolchain(const toolchain::Toolchain& tools, const toolchain::Selection&
   }
   if (tools.archs_requested) options.archs = tools.cuda_archs;
   options.archs_origin = tools.archs_origin;
+  if (!tools.cuda) return;
+  options.cuda_prefixes = toolchain::CudaPrefixes(*tools.cuda, tools.python);
+  if (tools.archs_requested || tools.archs_origin == "Torch") NameGpus(tools, env);
 }
 
 // For a CMake project, or an environment that the command is about to create.
@@ -56,6 +60,7 @@ void UseCudaAlone(const Context& context, shim::ServerOptions& options) {
   }
   if (!cuda) return;
   options.env["CUDA_HOME"] = cuda->root;
+  options.cuda_prefixes = {cuda->root};
   const auto [list, origin] =
       toolchain::RequestedArchs(context.options.toolchain, toolchain::Backend::kCuda, context.env);
   if (list.empty()) return;
@@ -68,6 +73,7 @@ void UseCudaAlone(const Context& context, shim::ServerOptions& options) {
 shim::ServerOptions OptionsForCommand(const Context& context) {
   const toolchain::Selection& selection = context.options.toolchain;
   shim::ServerOptions options{.env = shim::WithLastingShims(context.env)};
+  options.retarget = shim::ParseRetargetMode(selection.retarget);
   try {
     const toolchain::Toolchain tools = toolchain::Discover(context.store, selection, context.env);
     UseToolchain(tools, selection, options);

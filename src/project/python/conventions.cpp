@@ -10,6 +10,21 @@ void ForceBackend(toolchain::Backend backend, Environment& env) {
   if (cpu) env["CUDA_VISIBLE_DEVICES"] = "";
 }
 
+void NameGpus(const toolchain::Toolchain& tools, Environment& env) {
+  if (!tools.cuda) return;
+  env.emplace("TORCHKILN_GPUS", Join(tools.Archs(), ";"));
+  env["TORCHKILN_SHIM_CUDA"] = tools.cuda->version.MajorMinor().Text();
+}
+
+void AnswerEveryProcess(Environment& env) {
+  if (Lookup(env, "TORCHKILN_GPUS").empty()) return;
+  env["TORCHKILN_SHIM_IN_BUILD"] = "1";
+  // The shims are first in both.
+  Strings path = Split(Lookup(env, "PATH"), ':');
+  path.insert(path.begin() + 1, Split(Lookup(env, "PYTHONPATH"), ':')[0] + "/gpu-bin");
+  env["PATH"] = Join(path, ":");
+}
+
 Strings ForceBuildVariables(std::string_view setup_script) {
   Strings names;
   for (const std::string& word : SplitAny(setup_script, "\"'")) {

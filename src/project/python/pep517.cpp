@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/toml.h"
+#include "project/python/conventions.h"
 #include "project/python/installer.h"
 #include "source/python_script.h"
 
@@ -135,6 +136,7 @@ WheelResult BuildWheel(const Context& context, const toolchain::Python& python,
                        ScriptRunner& scripts, const WheelJob& job) {
   MakeDirectories(job.results);
   Environment env = scripts.env();
+  AnswerEveryProcess(env);
   BackendReply reply = CallBackend(python, scripts, job, env, true);
   Strings previous;
   for (int round = 1; !reply.missing.empty(); ++round) {

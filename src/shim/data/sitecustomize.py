@@ -1,6 +1,6 @@
 """Loaded by every Python that a build starts, since this folder is first on PYTHONPATH.
 
-It imports nothing heavy. It waits for two modules to be imported and adjusts them, then gives way
+It imports nothing heavy. It waits for a few modules to be imported and adjusts them, then gives way
 to the sitecustomize that it hides, if there is one.
 """
 
@@ -27,6 +27,7 @@ _torchkiln_hooks.adjust_on_import(
     {
         "distutils.command.build_ext": "_torchkiln_ahead",
         "setuptools._distutils.command.build_ext": "_torchkiln_ahead",
+        "torch.cuda": "_torchkiln_gpus",
         "torch.utils.cpp_extension": "_torchkiln_torch",
     }
 )

@@ -144,7 +144,12 @@ def main() -> None:
         leave_wheel_uncompressed()
     elif REQUEST["check_requirements"]:
         require_for_other_backend(settings)
-    wheel = load_backend().build_wheel(os.path.dirname(REPLY_FILE), settings)
+    try:
+        wheel = load_backend().build_wheel(os.path.dirname(REPLY_FILE), settings)
+    except ModuleNotFoundError as error:
+        if error.name == "pkg_resources":  # setuptools 82 removed it.
+            require(["setuptools<82"])
+        raise
     require_python(python_of_wheel(os.path.join(os.path.dirname(REPLY_FILE), wheel)))
     atexit._run_exitfuncs()
     reply(wheel=wheel)
