@@ -48,6 +48,8 @@ test fish
 test hipcc
 test iproute2
 test libamdhip64-dev
+test lld
+test llvm
 test munge
 test nginx-light
 test nix-bin

@@ -46,6 +46,7 @@ void CheckEachFile(const Context& context, Report& report) {
     }
   });
   for (const Findings& findings : found) Append(report.findings, findings);
+  if (context.subject.wheel) CheckStorePaths(context, report.findings);
 }
 
 bool IsForeign(const FileFacts& facts) {

@@ -32,4 +32,8 @@ bool IsDriverSymbol(std::string_view symbol);
 // "_ZN3c104cuda9SetDeviceEa". Empty for C symbols and those of namespace std.
 std::string_view MangledScope(std::string_view symbol);
 
+inline bool IsMacosSystemPath(std::string_view path) {
+  return path.starts_with("/usr/lib/") || path.starts_with("/System/");
+}
+
 }  // namespace kiln::audit

@@ -98,6 +98,7 @@ void RefuseForeignOptions(const project::BuildOptions& options, project::SourceK
   refuse(!options.recipe.args.empty(), "--arg", "recipes");
   refuse(!options.recipe.inputs.empty(), "--input", "recipes");
   refuse(!options.recipe.checks.empty(), "--check", "recipes");
+  refuse(!options.recipe.mirrors.empty(), "--mirror", "recipes");
   refuse(!options.recipe.source.empty(), "--source", "recipes");
   refuse(!options.recipe.system.empty(), "--system", "recipes");
   refuse(!options.rocm_version.empty(), "--rocm", "recipes; set ROCM_PATH to choose a ROCm");
@@ -114,6 +115,20 @@ void RefuseBadValues(const project::BuildOptions& options) {
     if (!fs::is_regular_file(patch, error))
       throw InputError("cannot read the patch " + patch, "check the path after --patch");
     ReadTextFile(patch);  // It refuses one that is too large.
+  }
+}
+
+// A project may not make any other folder of this machine readable to its scripts.
+void ResolveMirrors(const Settings& settings, Strings& mirrors) {
+  for (auto [from, to] : settings.Table("mirror")) {
+    if (!to.starts_with("https://") && !to.starts_with("http://")) {
+      to = fs::weakly_canonical(Absolute(to, settings.folder()));
+      if (!IsWithin(to, fs::weakly_canonical(settings.folder()))) {
+        settings.Find("mirror")->Require(from).Refuse("is a folder outside the project",
+                                                      "give that one with --mirror");
+      }
+    }
+    mirrors.insert(mirrors.begin(), from + "=" + to);  // The last for an address wins.
   }
 }
 
@@ -209,8 +224,7 @@ std::vector<Option> ProjectFlags::Describe() {
   toolchain::ProvisionPolicy& policy = options.matrix.policy;
   const std::vector<Option> toolchains = {
       {"--torch", "LIST", "Install these Torch versions and build for each", &options.matrix.torch},
-      {"--cuda", "LIST", "The same for CUDA; to a recipe, the version to plan for",
-       &options.cuda_version},
+      {"--cuda", "LIST", "The same for CUDA", &options.cuda_version},
       {"--python-version", "LIST", "The same for Python", &options.matrix.python},
       {"--portable", "", "Build for manylinux_2_28, whatever this machine runs", &policy.portable},
       {"--lock", "FILE", "Where installed toolchains are pinned (default: torchkiln.lock)", &lock},
@@ -239,6 +253,8 @@ std::vector<Option> ProjectFlags::Describe() {
   const std::vector<Option> recipes = {
       {"--arg", "NAME=EXPR", "Pass it this argument", &options.recipe.args},
       {"--input", "NAME=PATH", "Where an input is", &options.recipe.inputs},
+      {"--mirror", "FROM=TO", "Fetch addresses that start with FROM from this URL or folder",
+       &options.recipe.mirrors},
       {"--source", "PATH", "Use this tree as its src", &options.recipe.source},
       {"--check", "NAME", "Also run this passthru test", &options.recipe.checks},
       {"--system", "NAME", "Plan for another system, such as aarch64-darwin",
@@ -268,6 +284,7 @@ project::SourceKind ProjectFlags::Resolve() {
   ResolveHub(settings, options.hub);
   for (const std::string& pattern : settings.List("exclude"))
     options.python.exclude.push_back(pattern);
+  ResolveMirrors(settings, options.recipe.mirrors);
   if (options.python.install && !(options.matrix.torch + options.matrix.python).empty()) {
     throw InputError("--install cannot be used with --torch or --python-version",
                      "those environments are pinned; install the wheel into one of your own");

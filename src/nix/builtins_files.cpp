@@ -16,7 +16,7 @@ Value FileType(const fs::path& path) {
 }
 
 std::string ContentOf(Evaluator& e, Value* value) {
-  const fs::path path = e.ReadablePath(value);
+  const fs::path path = e.Located(e.ReadablePath(value));
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
   if (error) e.Fail(fmt::format("cannot read {}: {}", path.string(), error.message()));
@@ -37,7 +37,7 @@ Value ReadDir(Evaluator& e, List args) {
 }
 
 Value PathExists(Evaluator& e, List args) {
-  const fs::path path = e.ReadablePath(args[0]);
+  const fs::path path = e.Located(e.ReadablePath(args[0]));
   const bool wants_folder = args[0]->type == Type::kString &&
                             (args[0]->text.ends_with('/') || args[0]->text.ends_with("/."));
   std::error_code error;
@@ -70,7 +70,7 @@ Value WholeTree(Evaluator& e, Value* path) {
 std::vector<Builtin> FileBuiltins() {
   return {
       {"import", 1,
-       [](Evaluator& e, List args) { return e.Force(e.Import(e.ReadablePath(args[0]))); }},
+       [](Evaluator& e, List args) { return e.Force(e.Import(e.NamedPath(args[0]))); }},
       {"readFile", 1, [](Evaluator& e, List args) { return e.MakeString(ContentOf(e, args[0])); }},
       {"readFileType", 1,
        [](Evaluator& e, List args) { return FileType(e.ReadablePath(args[0])); }},

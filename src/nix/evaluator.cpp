@@ -8,7 +8,6 @@
 
 #include "base/interrupt.h"
 #include "base/text.h"
-#include "nix/builtins.h"
 #include "nix/stack.h"
 
 namespace kiln::nix {
@@ -25,8 +24,8 @@ fs::path ResolveLinks(const fs::path& path) {
 
 }  // namespace
 
-Evaluator::Evaluator(Limits limits) : limits_(limits) {
-  globals_ = MakeGlobals(*this);
+Evaluator::Evaluator(Attrs (*make_globals)(Evaluator&), Limits limits) : limits_(limits) {
+  globals_ = make_globals(*this);
   global_scope_ = NewScope(nullptr, globals_.size());
   std::ranges::transform(globals_, global_scope_->slots.begin(), &Attr::value);
 }
@@ -35,6 +34,15 @@ Evaluator::~Evaluator() = default;
 
 void Evaluator::AllowReading(const fs::path& root) {
   readable_roots_.push_back(ResolveLinks(root));
+}
+
+void Evaluator::AllowReadingRecipes(const fs::path& root) {
+  recipe_roots_.push_back(ResolveLinks(root));
+}
+
+fs::path Evaluator::Located(const fs::path& path) const {
+  std::error_code error;
+  return locate_ && !fs::exists(fs::symlink_status(path, error)) ? locate_(path) : path;
 }
 
 void Evaluator::AddInternalFile(const fs::path& path, std::string_view text) {
@@ -47,6 +55,12 @@ void Evaluator::CheckReadable(const fs::path& path) const {
   const fs::path real = ResolveLinks(path);
   const auto holds_it = [&](const fs::path& root) { return IsWithin(real, root); };
   if (std::ranges::any_of(readable_roots_, holds_it)) return;
+  std::error_code error;
+  const bool is_recipe =
+      std::ranges::count(Strings{".nix", ".patch", ".diff"}, real.extension().native()) > 0;
+  if (is_recipe && !fs::is_directory(real, error) && std::ranges::any_of(recipe_roots_, holds_it)) {
+    return;
+  }
   if (path.string().starts_with("/<")) {
     Fail(fmt::format("{} is not available without Nix", path.string().substr(1)),
          "take what you need from it as an argument of the recipe");
@@ -56,10 +70,14 @@ void Evaluator::CheckReadable(const fs::path& path) const {
        "move it beside the recipe, or pass it with --arg NAME=PATH");
 }
 
-fs::path Evaluator::ReadablePath(Value* value) {
+fs::path Evaluator::NamedPath(Value* value) {
   const std::string name = Coerce(Force(value), Coercion::kPathName);
   if (!name.starts_with('/')) Fail(fmt::format("'{}' is not an absolute path", name));
-  fs::path path = Absolute(name);
+  return Absolute(name);
+}
+
+fs::path Evaluator::ReadablePath(Value* value) {
+  fs::path path = NamedPath(value);
   if (!internal_files_.contains(path) && !imports_.contains(path)) CheckReadable(path);
   return path;
 }
@@ -77,20 +95,23 @@ Value* Evaluator::Import(const fs::path& path) {
   if (const auto file = internal_files_.find(path); file != internal_files_.end()) {
     return imports_[path] = Load({path, std::string(file->second), true}, path.parent_path());
   }
-  CheckReadable(path);
   std::error_code error;
-  if (fs::is_directory(path, error)) return Import(path / "default.nix");
-  if (!fs::is_regular_file(path, error)) {
+  const bool absent_folder =
+      !path.has_extension() && !fs::exists(path, error) && !path.native().starts_with("/<");
+  if (absent_folder || fs::is_directory(path, error)) return Import(path / "default.nix");
+  CheckReadable(path);
+  const fs::path content = Located(path);
+  if (!fs::is_regular_file(content, error)) {
     Fail(fmt::format("cannot import {}: there is no such file", path.string()),
          "copy the recipe's whole folder");
   }
-  if (fs::file_size(path) > limits_.source_bytes) {
+  if (fs::file_size(content) > limits_.source_bytes) {
     Fail(fmt::format("{} is larger than the limit of {} for a Nix file", path.string(),
                      FormatSize(limits_.source_bytes)));
   }
   // As in Nix, a link to a file is followed, and one to a folder on the way is not.
   const fs::path file = fs::is_symlink(path) ? ResolveLinks(path) : path;
-  return imports_[path] = Load({path, ReadTextFile(path)}, file.parent_path());
+  return imports_[path] = Load({path, ReadTextFile(content)}, file.parent_path());
 }
 
 Value* Evaluator::ParseArgument(const std::string& name, std::string text, const fs::path& folder) {

@@ -49,20 +49,31 @@ enum class Coercion : std::uint8_t {
 // chain of calls. Use it from one thread at a time.
 class Evaluator {
  public:
-  explicit Evaluator(Limits limits = {});
+  // `make_globals` gives the outermost scope: see builtins.h.
+  explicit Evaluator(Attrs (*make_globals)(Evaluator&), Limits limits = {});
   ~Evaluator();
   Evaluator(const Evaluator&) = delete;
   Evaluator& operator=(const Evaluator&) = delete;
 
   // Files. Expressions can read only what is allowed here.
   void AllowReading(const fs::path& root);
+  // Only Nix files and patches.
+  void AllowReadingRecipes(const fs::path& root);
+  // `locate` is asked about each readable file that does not exist, and may name another for it.
+  void OnMissingFile(std::function<fs::path(const fs::path&)> locate) {
+    locate_ = std::move(locate);
+  }
+  // `path`, or what stands for it if it does not exist.
+  fs::path Located(const fs::path& path) const;
   // A file of ours that exists only for `import`. `<name>` is the path "/<name>".
   void AddInternalFile(const fs::path& path, std::string_view text);
   void AddInternalValue(const fs::path& path, Value* value);
   Value* Import(const fs::path& path);
   // An expression that the user typed, who thereby allows reading the paths in it.
   Value* ParseArgument(const std::string& name, std::string text, const fs::path& folder);
-  // The path that `value` names, which must be readable but need not exist.
+  // The path that `value` names, which need not exist.
+  fs::path NamedPath(Value* value);
+  // The same, and it must be readable.
   fs::path ReadablePath(Value* value);
   // Every path that was put in a string, where Nix would have copied it to its store.
   const std::set<fs::path>& interpolated_paths() const { return interpolated_paths_; }
@@ -155,6 +166,8 @@ class Evaluator {
   Attrs globals_;
   Scope* global_scope_ = nullptr;
   std::vector<fs::path> readable_roots_;
+  std::vector<fs::path> recipe_roots_;
+  std::function<fs::path(const fs::path&)> locate_;
   std::map<fs::path, std::string_view> internal_files_;
   std::map<fs::path, Value*> imports_;
   std::set<fs::path> interpolated_paths_;

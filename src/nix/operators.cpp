@@ -168,7 +168,7 @@ std::string Evaluator::Coerce(const Value& value, Coercion coercion) {
   if (value.type == Type::kAttrs) return CoerceAttrs(value, coercion);
   if (value.type == Type::kPath && coercion == Coercion::kInterpolation) {
     CheckReadable(value.text);
-    interpolated_paths_.emplace(value.text);
+    return *interpolated_paths_.insert(Located(value.text)).first;
   }
   if (value.type == Type::kString || value.type == Type::kPath) return std::string(value.text);
   if (coercion == Coercion::kToString) {

@@ -149,10 +149,11 @@ class Matrix {
 }  // namespace
 
 bool IsMatrix(const BuildOptions& options, SourceKind kind) {
-  // To a recipe, --cuda alone names another machine to plan for.
+  // A recipe installs a single CUDA itself: it knows which parts it needs, and whether it links
+  // Torch.
   return !options.matrix.torch.empty() || !options.matrix.python.empty() ||
          options.matrix.policy.portable || ListItems(options.toolchain.backend).size() > 1 ||
-         (!options.cuda_version.empty() && kind != SourceKind::kRecipe);
+         ListItems(options.cuda_version).size() > (kind == SourceKind::kRecipe ? 1 : 0);
 }
 
 std::vector<MatrixCell> BuildMatrix(const Context& context) {

@@ -28,6 +28,7 @@ struct RecipeOptions {
   Strings args;        // --arg NAME=EXPR
   Strings inputs;      // --input NAME=PATH
   Strings checks;      // --check NAME
+  Strings mirrors;     // --mirror FROM=TO
   std::string source;  // --source PATH
   std::string system;  // --system
 };

@@ -68,7 +68,13 @@ Pins Installer::ResolveWheels(const Strings& requirements, const Version& python
       "pip",           "compile",  "-",          "--generate-hashes", "--no-header",
       "--no-annotate", "--python", base_prefix_, "--python-version",  python.MajorMinor().Text()};
   if (!with_dependencies) arguments.emplace_back("--no-deps");
-  return ParseRequirements(RunUv(WithIndex(arguments, index), Join(requirements, "\n")));
+  const std::string text = RunUv(WithIndex(arguments, index), Join(requirements, "\n"));
+  if (with_dependencies || Contains(text, "--hash=")) return ParseRequirements(text);
+  // Where an index states no hashes, uv has them only of wheels whose dependencies it has read.
+  Pins pins = ResolveWheels(requirements, python, index, true);
+  std::erase_if(pins,
+                [&](const Pin& pin) { return !Contains("\n" + text, "\n" + pin.name + "=="); });
+  return pins;
 }
 
 Pins Installer::ResolveBeside(const Strings& requirements, const Strings& constraints,

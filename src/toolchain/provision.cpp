@@ -13,11 +13,6 @@ namespace {
 
 constexpr int kPortableGcc = 13;  // What data/make_portable.sh is written for.
 
-LockFile::Mode ModeOf(const ProvisionPolicy& policy) {
-  if (policy.locked) return LockFile::Mode::kLocked;
-  return policy.offline ? LockFile::Mode::kOffline : LockFile::Mode::kExtend;
-}
-
 std::string CondaSystem(const Python& python) {
   return python.machine == "x86_64" ? "linux-64" : "linux-" + python.machine;
 }
@@ -46,6 +41,11 @@ bool IsInstalled(const Pin& pin, const Python& python) {
 
 }  // namespace
 
+LockFile::Mode ProvisionPolicy::LockMode() const {
+  if (locked) return LockFile::Mode::kLocked;
+  return offline ? LockFile::Mode::kOffline : LockFile::Mode::kExtend;
+}
+
 std::string Combination::Label() const {
   Strings parts;
   if (!python.empty()) parts.push_back("py" + python.Compact());
@@ -61,7 +61,7 @@ Provisioner::Provisioner(store::Store& store, const Environment& env, const std:
       env_(env),
       policy_(std::move(policy)),
       base_(FindPython(store, python, env)),
-      lock_(policy_.lock_file, ModeOf(policy_)),
+      lock_(policy_.lock_file, policy_.LockMode()),
       installer_(store, env, base_, policy_.offline) {}
 
 Pins Provisioner::PinConda(const Strings& specs) {

@@ -16,6 +16,8 @@ struct ProvisionPolicy {
   // "{compute}" in it stands for "cpu", "cu130", ... Empty: uv's default index.
   std::string torch_index;
   std::string conda_channel;  // Empty: conda-forge.
+
+  LockFile::Mode LockMode() const;
 };
 
 // One cell of a matrix. An empty version means the one that is already there.

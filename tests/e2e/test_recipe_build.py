@@ -98,7 +98,7 @@ def test_python_package(warm_kiln, tmp_path):
     code = f"import sys; sys.path.insert(0, {str(site)!r}); import tally; print(tally.EDITED)"
     assert output_of(sys.executable, "-c", code) == "True\n"
     assert output_of(tmp_path / "tally-2.0/out/bin/tally") == "2\n"
-    warm = build(warm_kiln, recipe, tmp_path)
+    warm = build(warm_kiln, recipe, tmp_path, "-v")
     assert "unchanged since its last build" in warm.stderr
     assert json.loads(warm.stdout)["steps"]["run"] == 0
 
@@ -225,6 +225,7 @@ def test_kernel_builder_stand_ins(warm_kiln, tmp_path):
     )
     recipe = ROOT / "recipes/hub-kernel"
     options = ("--source", project, "--arg", 'name="tiny"', "--arg", "doAbiCheck=true")
+    options += ("--env", "CXX=g++")  # Or the portable compiler would be installed.
     result = json.loads(build(warm_kiln, recipe, tmp_path / "dist", *options).stdout)
     assert result["steps"]["run"] > 0
     assert len(list(Path(result["outputs"][0]).glob("tiny/_tiny_cpu_*.so"))) == 1

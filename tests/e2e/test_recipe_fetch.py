@@ -199,3 +199,28 @@ def test_git_with_submodules(build, site, tree, tmp_path):
     (expected / "sub/file").unlink()
     build(f'{source} sha256 = "{tree_hash(expected)}"; fetchSubmodules = false; }};')
     assert not (build.out / "sub/file").exists()
+
+
+def test_a_mirror_redirects_downloads_and_clones_and_hashes_still_count(
+    build, site, tree, tmp_path
+):
+    site.archive("copy/project/archive/v1.tar.gz", tree)
+    source = 'src = fetchFromGitHub {{ githubBase = "{}"; owner = "us"; repo = "project";'
+    source += ' rev = "v1"; sha256 = "{}"; {} }};'
+    gone = site.host  # It speaks no HTTPS, and has nothing under /us.
+    served = ("--mirror", f"https://{gone}/us=http://{site.host}/copy")
+    assert "hash mismatch" in build(source.format(gone, "0" * 52, ""), *served, status=1)
+    local = ("--mirror", f"https://{gone}/us/={site.folder}/copy", "--offline")
+    wanted = tree_hash(tree)
+    build(source.format(gone, wanted, ""), *local)
+    assert tree_hash(build.out) == wanted
+
+    clone = shutil.copytree(tree, site.folder / "copy/project.git", symlinks=True)
+    git = ["git", "-C", clone, "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "-m", "First"], ["tag", "v1"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    build(source.format(gone, wanted, "fetchSubmodules = true;"), *local)
+    assert tree_hash(build.out) == wanted
+
+    (tmp_path / "recipe/torchkiln.toml").write_text(f'mirror = {{ "https://{gone}" = ".." }}\n')
+    assert "outside the project" in build(source.format(gone, wanted, ""), status=2)

@@ -54,7 +54,7 @@ def test_structured_attributes_export_only_env(warm_kiln):
 def test_all_missing_inputs_are_listed_and_no_unmapped_name_goes_to_pip(warm_kiln, tmp_path):
     options = ("--backend", "cpu", "--arg", "withDocs=true", "-o", tmp_path / "dist")
     said = warm_kiln("build", LIBRARY, *options, status=2).stderr
-    for name in ("absent.patch", "src.nix", "six.src", "in-house-tool"):
+    for name in ("absent.patch", "src.nix", "in-house-tool"):
         assert f"  {name}: " in said
     assert "pip install in-house-tool" not in said
     assert not (tmp_path / "dist").exists()

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/process.h"
+#include "nix/builtins.h"
 #include "nix/evaluator.h"
 #include "nix/json.h"
 #include "nix/stack.h"
@@ -16,7 +17,7 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 std::string JsonOf(const std::string& text, Limits limits = {}) {
-  Evaluator evaluator(limits);
+  Evaluator evaluator(MakeGlobals, limits);
   return ToJsonText(evaluator, evaluator.ParseArgument("test", text, "/nowhere"));
 }
 
@@ -34,7 +35,7 @@ std::string FailureOf(const std::string& text, Limits limits = {}) {
 }
 
 std::string ImportAsJson(const fs::path& file, const fs::path& tree) {
-  Evaluator evaluator;
+  Evaluator evaluator(MakeGlobals);
   evaluator.AllowReading(tree);
   return ToJsonText(evaluator, evaluator.Import(file));
 }

@@ -143,7 +143,11 @@ RepairResult Repair(const fs::path& path, const RepairOptions& repair,
   const TempDir scratch;
   const fs::path patched = scratch / subject.Name();
   for (const auto& [name, rewrite] : plan.rewrites) {
-    WritePatched(*rewrite.source, rewrite.edit, patched / name, options);
+    if (rewrite.source->elf) {
+      WritePatched(*rewrite.source, rewrite.edit, patched / name, options);
+    } else {
+      WriteEdited(*rewrite.source, rewrite.macho_edit, patched / name, options.env);
+    }
   }
   RepairResult result{.changes = plan.changes};
   if (subject.wheel) {

@@ -58,6 +58,9 @@ RepairPlan RepairPlanner::Run() {
     if (subject_.kind != Subject::Kind::kLibrary && IsWronglyBundled(*file)) {
       plan_.removals.insert(file->name);
       plan_.changes.push_back("removed " + file->name);
+    } else if (!file->macho.empty()) {
+      const MachOEdit edit = PlanMachOEdit(subject_, *file, plan_.changes);
+      if (!edit.empty()) plan_.rewrites[file->name] = {file.get(), {}, edit};
     } else if (file->IsLinkedElf()) {
       queue_.push_back({file.get(), file->name, file->path});
       const LoadedImage image = loader_.Load(*file, Host::kNone);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "audit/loader.h"
+#include "audit/repair/install_names.h"
 #include "audit/repair/patchelf.h"
 
 namespace kiln::audit {
@@ -20,6 +21,7 @@ struct RepairPlan {
   struct Rewrite {
     const NativeFile* source = nullptr;  // A member, or a library that `loader` opened.
     ElfEdit edit;
+    MachOEdit macho_edit;  // In its place, for that format.
   };
 
   std::map<std::string, Rewrite> rewrites;

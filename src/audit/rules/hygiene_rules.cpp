@@ -14,10 +14,6 @@ bool IsEnvironment(const Context& context) {
   return context.subject.kind == Subject::Kind::kEnvironment;
 }
 
-bool IsMacosSystemPath(std::string_view path) {
-  return path.starts_with("/usr/lib/") || path.starts_with("/System/");
-}
-
 void CheckSearchPath(const Context& context, const NativeFile& file, Findings& findings) {
   Strings leaked;
   for (const std::string& entry : file.SearchPath()) {
@@ -35,8 +31,7 @@ void CheckSearchPath(const Context& context, const NativeFile& file, Findings& f
   findings.push_back(
       {"build-path", context.options.after_build ? Severity::kNote : Severity::kWarning, file.name,
        "it looks for libraries in places of the machine that built it: " + ListSome(leaked),
-       file.elf ? fmt::format("run `{}`", context.RepairCommand())
-                : "remove them on a Mac with `install_name_tool -delete_rpath`"});
+       fmt::format("run `{}`", context.RepairCommand())});
 }
 
 // The absolute paths of sources among a file's constants, which __FILE__ and assert leave there.
@@ -108,7 +103,8 @@ void CheckInstallNames(const Context& context, const NativeFile& file, Findings&
       unfound.push_back(name);
     }
   }
-  const char* hint = "on a Mac, bundle it and point at the copy with `install_name_tool -change`";
+  const std::string hint = fmt::format("ship each library with it; `{}` then points at the copy",
+                                       context.RepairCommand());
   if (!absolute.empty()) {
     findings.push_back(
         {"install-name", Severity::kError, file.name,

@@ -42,6 +42,8 @@ void CheckGpuCode(const Context& context, const NativeFile& file, FileFacts& fac
 void CheckHygiene(const Context& context, const NativeFile& file, Findings& findings);
 bool IsWronglyBundled(const NativeFile& file);  // A copy of the driver or of Torch.
 void CheckSharedUniqueSymbols(const Context& context, Findings& findings);
+// store_rules.cpp: what ties a wheel to the store of the machine that built it.
+void CheckStorePaths(const Context& context, Findings& findings);
 
 // package_rules.cpp: a wheel's tags, requirements and RECORD; a variant's name and digest.
 void CheckWheel(const Context& context, bool for_this_machine, Findings& findings);

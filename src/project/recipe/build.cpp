@@ -7,7 +7,6 @@
 #include <memory>
 #include <set>
 
-#include "base/error.h"
 #include "base/memo.h"
 #include "project/output_folder.h"
 #include "project/recipe/archs.h"
@@ -20,34 +19,13 @@
 namespace kiln::project::recipe {
 namespace {
 
-Inputs RequireBuildable(const Recipe& recipe, Inputs inputs) {
-  const std::string& name = recipe.Root().name;
-  if (recipe.cuda_and_rocm) {
-    throw InputError(fmt::format("cannot build {}: CUDA and ROCm are mutually exclusive", name),
-                     "choose one with --backend, and leave cudaSupport and rocmSupport to it");
-  }
-  if (!recipe.broken.empty()) {
-    throw InputError(fmt::format("the recipe says that {} is broken here:\n  {}", name,
-                                 Join(recipe.broken, "\n  ")),
-                     "try another --backend, --python or --arg; `torchkiln plan` shows the effect");
-  }
-  if (!inputs.missing.empty()) {
-    throw InputError(fmt::format("{} needs what is missing here:\n{}", name, inputs.ListMissing()),
-                     "torchkiln installs nothing itself; supply these and run it again");
-  }
-  return inputs;
-}
-
 // The artifacts of its plan keep it alive.
 class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
  public:
-  RecipePlanner(const Context& context, const fs::path& file)
+  explicit RecipePlanner(const Context& context)
       : context_(context),
-        machine_(Machine::ForBuild(context)),
-        catalog_(Catalog::Load(file.parent_path(), context.env)),
-        recipe_(Evaluate(file, machine_, catalog_, context.options.recipe)),
-        inputs_(RequireBuildable(recipe_, Inputs::Find(recipe_, machine_, catalog_))),
-        build_(context, machine_, catalog_, recipe_, inputs_),
+        prepared_(PreparedRecipe::ForBuild(context)),
+        build_(context, prepared_),
         fetcher_(context, machine_.tools.python,
                  [this](const Node& node, const fs::path& folder) { PostFetch(node, folder); }) {}
 
@@ -64,7 +42,7 @@ class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
         stamps_[node->id] = StampOfSource(node->path);
       } else {
         build_.PlaceInput(*node);
-        for (const fs::path& output : inputs_.found.at(node->id).outputs) {
+        for (const fs::path& output : prepared_.inputs.found.at(node->id).outputs) {
           stamps_[node->id] += StampOfTree(output).Hex();
         }
       }
@@ -149,10 +127,9 @@ class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
   }
 
   const Context& context_;
-  const Machine machine_;
-  const Catalog catalog_;
-  const Recipe recipe_;
-  const Inputs inputs_;
+  const PreparedRecipe prepared_;
+  const Machine& machine_ = prepared_.machine;
+  const Recipe& recipe_ = prepared_.recipe;
   RecipeBuild build_;
   Fetcher fetcher_;
   Memo<std::string, bool> fetched_;
@@ -164,7 +141,7 @@ class RecipePlanner : public std::enable_shared_from_this<RecipePlanner> {
 }  // namespace
 
 BuildPlan PlanRecipe(const Context& context) {
-  return std::make_shared<RecipePlanner>(context, FindRecipeFile(context.options.source))->Plan();
+  return std::make_shared<RecipePlanner>(context)->Plan();
 }
 
 }  // namespace kiln::project::recipe

@@ -42,7 +42,8 @@ void ChoosePackagesToCheck(const RecipeBuild& build, const Node& node, const Art
 Strings OutputsToList(const RecipeBuild& build, const Node& node, const fs::path& folder,
                       bool has_wheel) {
   const auto in_wheel = [&](const fs::path& file) {
-    return IsWithin(file, build.machine.SitePackages()) || IsWithin(file, "bin");
+    return IsWithin(file, build.machine.SitePackages()) || IsWithin(file, "bin") ||
+           IsWithin(file, "nix-support");
   };
   if (has_wheel && node.outputs.size() == 1 &&
       std::ranges::all_of(ListFiles(folder / node.outputs[0]), in_wheel)) {
@@ -51,6 +52,19 @@ Strings OutputsToList(const RecipeBuild& build, const Node& node, const fs::path
   Strings outputs;
   for (const std::string& output : node.outputs) outputs.push_back(folder / output);
   return outputs;
+}
+
+// Such tests mostly skip themselves without one, and then pass.
+void WarnIfNoGpu(const Node& node) {
+  const Strings features = node.AttrWords("requiredSystemFeatures");
+  for (const auto& [feature, device] :
+       {std::pair{"cuda", "/dev/nvidiactl"}, {"rocm", "/dev/kfd"}}) {
+    if (std::ranges::count(features, feature) == 0) continue;
+    if (toolchain::Present(device) || toolchain::Present("/dev/dxg")) continue;
+    log::Warn(fmt::format("the check {} requires a GPU for {}, and this machine has none",
+                          node.name, feature),
+              "its result says nothing of the GPU code");
+  }
 }
 
 }  // namespace
@@ -74,6 +88,7 @@ Product ProduceDerivation(const RecipeBuild& build, const Node& node, const Arti
   const bool is_check = std::ranges::count(build.recipe.checks, node.id) > 0;
   (artifact.is_requested || !node.attrs.contains("buildCommand") ? log::Info : log::Detail)(
       fmt::format("Building {} with {}", node.name, artifact.tools.Describe()));
+  if (is_check) WarnIfNoGpu(node);
   PhaseRun run(build, node, artifact.folder);
   Product product = run.Run(artifact.is_requested, is_check);
   if (is_check) log::Info(fmt::format("The check {} passed", node.name));
@@ -81,7 +96,7 @@ Product ProduceDerivation(const RecipeBuild& build, const Node& node, const Arti
   product.uses_torch = inputs.has_torch;
   product.facts.import_path = inputs.python_path;
   product.facts.import_readable = {artifact.folder};
-  for (const fs::path& path : build.ReadableFor(node))
+  for (const fs::path& path : ReadableBy(node, build))
     product.facts.import_readable.push_back(path);
   ChoosePackagesToCheck(build, node, artifact, product);
   if (!artifact.is_requested) return product;

@@ -38,7 +38,10 @@ void RemoveGitData(const fs::path& tree) {
 }  // namespace
 
 Fetcher::Fetcher(const Context& context, const toolchain::Python& python, PostFetch post_fetch)
-    : context_(context), python_(python), post_fetch_(std::move(post_fetch)) {}
+    : context_(context),
+      python_(python),
+      mirrors_(context.options.recipe.mirrors),
+      post_fetch_(std::move(post_fetch)) {}
 
 fs::path Fetcher::PathOf(const Node& node) const {
   return context_.store.root() / "recipes-1/downloads" / node.id / FolderNameOf(node);
@@ -58,21 +61,18 @@ void Fetcher::DownloadFromIndex(const std::string& url, const fs::path& file) co
 }
 
 void Fetcher::Download(const std::string& url, const fs::path& file) const {
-  if (url.starts_with("mirror://pypi/")) return DownloadFromIndex(url, file);
-  if (!url.starts_with("https://") && !url.starts_with("http://")) {
-    throw InputError(fmt::format("cannot download {}: only http and https are supported", url));
-  }
-  http::Download({.url = url}, file);
+  if (url.starts_with("mirror://pypi/") && !mirrors_.Cover(url))
+    return DownloadFromIndex(url, file);
+  mirrors_.Download(url, file);
 }
 
 void Fetcher::Clone(const Fetch& fetch, const fs::path& folder) const {
   const source::GitSource source{fetch.urls.at(0), fetch.rev};
   Environment env = context_.env;
   // The hash is that of the files as they were committed, whatever the user's git would convert.
-  env.insert({{"GIT_CONFIG_COUNT", "1"},
-              {"GIT_CONFIG_KEY_0", "core.autocrlf"},
-              {"GIT_CONFIG_VALUE_0", "false"},
-              {"GIT_LFS_SKIP_SMUDGE", "1"}});
+  AddGitSetting(env, "core.autocrlf", "false");
+  env.emplace("GIT_LFS_SKIP_SMUDGE", "1");
+  mirrors_.Configure(env);
   source::CheckOut(source, source::ResolveCommit(source, env), folder, env, fetch.submodules);
   RemoveGitData(folder);
 }
@@ -87,7 +87,8 @@ void Fetcher::Obtain(const Fetch& fetch, const fs::path& scratch, const fs::path
       break;
     } catch (const Error& error) {
       if (&url == &fetch.urls.back()) {
-        throw Error(error.what(), "check the network" + or_else);
+        throw Error(error.what(),
+                    "check the network, or name a copy with --mirror FROM=TO" + or_else);
       }
       log::Warn(error.what(), "trying the next address");
     }
@@ -115,7 +116,7 @@ void Fetcher::Ensure(const Node& node, bool is_source) const {
   const FileLock lock = FileLock::Acquire(path.parent_path() / ".lock");
   if (toolchain::Present(path) && HashOfDownload(fetch, wanted.algorithm, path) == wanted) return;
   RemoveTree(path);
-  if (context_.options.offline) {
+  if (context_.options.offline && !mirrors_.OnThisMachine(fetch.urls[0])) {
     throw Error(fmt::format("{} has not been downloaded, and --offline is set", AddressOf(fetch)),
                 "build once without --offline" + or_else);
   }

@@ -4,6 +4,7 @@
 
 #include "project/context.h"
 #include "project/recipe/graph.h"
+#include "project/recipe/mirrors.h"
 #include "toolchain/python.h"
 
 namespace kiln::project::recipe {
@@ -35,6 +36,7 @@ class Fetcher {
 
   const Context& context_;
   const toolchain::Python& python_;
+  Mirrors mirrors_;
   PostFetch post_fetch_;
 };
 

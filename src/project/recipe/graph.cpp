@@ -85,6 +85,7 @@ Node Node::FromJson(const std::string& id, const nlohmann::json& json) {
   node.builder = json.at("builder");
   node.structured = json.at("structured");
   json.at("outputs").get_to(node.outputs);
+  json.at("hardening").get_to(node.hardening);
   json.at("links").get_to(node.links);
   json.at("inputs").get_to(node.inputs);
   for (const auto& item : json.at("env").items()) node.env[item.key()] = item.value();
@@ -105,7 +106,8 @@ Strings Node::AttrWords(const std::string& attribute) const {
 }
 
 std::string Node::AllText() const {
-  Strings texts = {name, fetch.post_fetch, fetch.rev, Join(fetch.urls, "\n"), Join(links, "\n")};
+  Strings texts = {name,      Join(in_name, "\n"),    fetch.post_fetch,
+                   fetch.rev, Join(fetch.urls, "\n"), Join(links, "\n")};
   for (const auto& [role, paths] : inputs) texts.push_back(Join(paths, "\n"));
   for (const auto& [variable, value] : env) texts.push_back(value);
   for (const auto& [attribute, value] : attrs) texts.push_back(Join(value.words, "\n"));
@@ -131,6 +133,20 @@ std::string WithOutputs(std::string text, const Node& node, const fs::path& fold
     text = ReplaceAll(text, nix::OutputPlaceholder(output), (folder / output).native());
   }
   return text;
+}
+
+void Graph::Add(Node node) {
+  for (const Marker& marker : Marker::AllIn(node.name)) node.in_name.push_back(marker.Text());
+  node.name = Readable(node.name);
+  const std::string id = node.id;
+  nodes[id] = std::move(node);
+}
+
+std::string Graph::Readable(std::string_view text) const {
+  return ReplaceMarkers(text, [&](const Marker& marker) {
+    const auto found = nodes.find(marker.id);
+    return fmt::format("<{}>", found == nodes.end() ? "a package" : found->second.name);
+  });
 }
 
 const Node& Graph::At(const std::string& id) const {

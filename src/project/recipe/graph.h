@@ -54,8 +54,9 @@ struct Node {
   Kind kind = kDerivation;
   std::string id;
   std::string name;
+  Strings in_name;  // The markers that Graph::Add took out of it.
 
-  // kInput: a table of the catalog, or "toolchain", "source" or "unmapped".
+  // kInput: a table of the catalog, or "toolchain", "source", "extra" or "unmapped".
   std::string scope;
   Fetch fetch;
   fs::path path;  // kLocalSource
@@ -64,6 +65,7 @@ struct Node {
   std::string builder;  // "stdenv" or "python"
   bool structured = false;
   Strings outputs = {"out"};
+  Strings hardening;
   Strings links;                          // For symlinkJoin.
   std::map<std::string, Strings> inputs;  // By role: "buildInputs".
   Environment env;
@@ -88,6 +90,9 @@ class Graph {
   std::map<std::string, Node> nodes;
   std::set<fs::path> files;  // In the recipe's tree or from --arg; they need not exist.
 
+  void Add(Node node);  // After all that it names.
+  // `text` for people, with "<NAME>" in place of each marker.
+  std::string Readable(std::string_view text) const;
   // Throws InputError for a marker that a recipe has altered.
   const Node& At(const std::string& id) const;
   const Node* NodeAt(std::string_view path) const;  // Null unless `path` starts with a marker.

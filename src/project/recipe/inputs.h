@@ -5,44 +5,34 @@
 #include <vector>
 
 #include "project/recipe/evaluate.h"
+#include "project/recipe/finder.h"
 
 namespace kiln::project::recipe {
-
-// Where an input is on this machine.
-struct FoundInput {
-  enum Origin {
-    kBuiltIn,  // A hook or a tool of ours, or part of the toolchain.
-    kPython,   // A distribution in the environment.
-    kSystem,   // Where compilers and the shell look anyway.
-    kCuda,     // In the toolkit.
-    kRocm,
-    kWheel,     // In a folder of site-packages.
-    kPrefix,    // In some other prefix, such as a conda environment.
-    kSupplied,  // By --input.
-  };
-
-  Origin origin = kBuiltIn;
-  fs::path prefix;
-  // For a supplied one: `prefix`, then any other outputs of the recipe that built it.
-  std::vector<fs::path> outputs;
-};
 
 struct Missing {
   std::string name;  // As nixpkgs has it; for a file, its path from the recipe's folder.
   std::string advice;
+  Demand demand;             // Empty for a file.
+  bool installable = false;  // Whether `build` gets it itself.
 };
 
-// All that a recipe needs from the machine. Nothing is ever installed.
+// All that a recipe needs from the machine.
 struct Inputs {
   std::map<std::string, FoundInput> found;  // By the node's id.
-  Strings names;                            // Of all, found or not. Sorted.
+  // By name, what no list of the recipe has but every derivation gets: patchelf, for one.
+  std::map<std::string, FoundInput> implied;
+  Strings names;  // Of all that are listed, found or not. Sorted.
   std::vector<Missing> missing;
+  VersionLimits limits;  // The recipe's, and those that its inputs put on each other.
+  Environment switches;  // Variables of the recipe's that have to be otherwise here.
+  Strings warnings;
 
   static Inputs Find(const Recipe& recipe, const Machine& machine, const Catalog& catalog);
-  std::string ListMissing() const;  // A line each.
+  std::string ListMissing(bool installable) const;  // A line each.
 };
 
-// The lib/ and lib64/ of a prefix, as far as they exist and differ.
-std::vector<fs::path> LibraryFoldersOf(const fs::path& prefix);
+// The catalog's entry that an input stands for or is part of: that of "six" for "six.src" and for
+// "six[extra]". May be null.
+const Package* PackageBehind(const Demand& demand, const Catalog& catalog);
 
 }  // namespace kiln::project::recipe

@@ -17,7 +17,8 @@ using toolchain::Backend;
 using toolchain::Version;
 
 Machine WithSuppliedInputs(const Context& context) {
-  Machine machine{.env = context.env};
+  Machine machine{
+      .selection = context.options.toolchain, .env = context.env, .overrides = context.options.env};
   Strings python_path;
   for (const std::string& assignment : context.options.recipe.inputs) {
     const auto [name, typed] = SplitAssignment(assignment, "--input");
@@ -40,14 +41,28 @@ Machine WithSuppliedInputs(const Context& context) {
   return machine;
 }
 
-void FillInFromTools(const Context& context, Machine& machine) {
+std::pair<std::string, std::string> NameAndVersion(const fs::path& metadata_folder) {
+  const Strings parts = Split(metadata_folder.stem().native(), '-');
+  return {package::NormalizeName(parts[0]), parts.size() > 1 ? parts[1] : "0"};
+}
+
+void IgnoreOtherCuda(Machine& machine) {
+  if (machine.wanted_cuda.empty()) return;
+  if (machine.cuda && machine.cuda->version.MajorMinor() == machine.wanted_cuda.MajorMinor())
+    return;
+  machine.cuda.reset();
+  machine.tools.cuda.reset();
+  machine.cuda_version = machine.wanted_cuda;
+}
+
+void FindToolkits(const Context& context, Machine& machine) {
   const toolchain::Toolchain& tools = machine.tools;
-  machine.system = tools.python.machine + "-linux";
   machine.cuda = tools.cuda;
   try {
     if (!machine.cuda) machine.cuda = toolchain::FindCuda(context.store, tools.python, machine.env);
   } catch (const InputError& error) {
-    log::Detail(error.what());  // It matters only if the recipe needs CUDA, which is then missing.
+    // A variable names a folder without nvcc. A toolkit is then installed if one is needed.
+    (tools.backend == Backend::kCuda ? log::Note : log::Detail)(error.what());
   }
   machine.rocm = tools.rocm ? tools.rocm : toolchain::FindRocm(machine.env);
 
@@ -62,11 +77,17 @@ void FillInFromTools(const Context& context, Machine& machine) {
   if (machine.cuda_capabilities.empty()) machine.cuda_capabilities = {"8.0", "8.6", "9.0"};
   machine.rocm_targets = tools.rocm_archs.empty() ? torch.rocm_archs : tools.rocm_archs;
   if (machine.rocm_targets.empty()) machine.rocm_targets = {"gfx90a", "gfx942"};
+  IgnoreOtherCuda(machine);
+}
 
-  for (const std::string& folder : tools.python.distributions) {
-    const Strings parts = Split(fs::path(folder).stem().native(), '-');
-    machine.distributions.emplace(package::NormalizeName(parts[0]),
-                                  parts.size() > 1 ? parts[1] : "0");
+void ListDistributions(Machine& machine) {
+  // As on PYTHONPATH, the first of a name is the one that counts.
+  machine.distributions = DistributionsIn(machine.python_prefix);
+  for (const auto& [name, outputs] : machine.supplied) {
+    for (const fs::path& output : outputs) machine.distributions.merge(DistributionsIn(output));
+  }
+  for (const std::string& folder : machine.tools.python.distributions) {
+    machine.distributions.insert(NameAndVersion(folder));
   }
 }
 
@@ -77,8 +98,7 @@ Version ParseVersionOption(const std::string& text, std::string_view option) {
                    "write it as in --cuda 12.8 or --rocm 6.3.3");
 }
 
-Backend BackendForPlan(const BuildOptions& options, const toolchain::Python& python) {
-  if (!options.toolchain.backend.empty()) return toolchain::ParseBackend(options.toolchain.backend);
+Backend ChooseBackend(const BuildOptions& options, const toolchain::Python& python) {
   if (options.recipe.system.ends_with("-darwin")) return Backend::kCpu;
   if (!options.cuda_version.empty()) return Backend::kCuda;
   return options.rocm_version.empty() ? toolchain::DefaultBackend(python) : Backend::kRocm;
@@ -99,38 +119,100 @@ void TakeRequestedArchs(const toolchain::Selection& selection, const Environment
   }
 }
 
-toolchain::Toolchain ToolsForPlan(const Context& context, const Environment& env) {
-  const BuildOptions& options = context.options;
+void FindUncheckedTools(const Context& context, Machine& machine) {
   toolchain::Toolchain tools{
-      .python = toolchain::FindPython(context.store, options.toolchain.python, env)};
-  tools.backend = BackendForPlan(options, tools.python);
-  TakeRequestedArchs(options.toolchain, env, tools);
-  if (!(options.cuda_version + options.rocm_version + options.recipe.system).empty()) return tools;
-  try {
-    return toolchain::Discover(context.store, options.toolchain, env);
-  } catch (const InputError& error) {
-    log::Warn(fmt::format("this machine could not build it: {}", error.what()), error.hint());
-    return tools;
+      .python = toolchain::FindPython(context.store, machine.selection.python, machine.env)};
+  if (machine.selection.backend.empty()) {
+    machine.selection.backend =
+        toolchain::BackendName(ChooseBackend(context.options, tools.python));
   }
+  tools.backend = toolchain::ParseBackend(machine.selection.backend);
+  TakeRequestedArchs(machine.selection, machine.env, tools);
+  machine.tools = tools;
+}
+
+// The .pth files of a folder on PYTHONPATH are not read, so the folders that they name go there
+// too.
+Strings WithPathFiles(const fs::path& site) {
+  Strings folders = {site};
+  for (const fs::path& file : ListFolder(site)) {
+    if (file.extension() != ".pth") continue;
+    for (const std::string& line : SplitLines(ReadFile(file))) {
+      const fs::path folder = Absolute(Trim(line), site);
+      if (folder != site && IsWithin(folder, site) && toolchain::Present(folder))
+        folders.push_back(folder);
+    }
+  }
+  return folders;
 }
 
 }  // namespace
 
-Machine Machine::ForBuild(const Context& context) {
-  Machine machine = WithSuppliedInputs(context);
-  machine.tools = toolchain::Discover(context.store, context.options.toolchain, machine.env);
-  FillInFromTools(context, machine);
-  return machine;
+void Machine::UseTools(const Environment& variables) {
+  for (const auto& [name, value] : variables) env[name] = value;
+  checked = false;
 }
 
-Machine Machine::ForPlan(const Context& context) {
+void Machine::Refresh(const Context& context) {
+  if (!checked) {
+    obstacle.reset();
+    FindUncheckedTools(context, *this);
+    if (!wanted_cuda.empty()) FindToolkits(context, *this);
+    try {
+      if (wanted_cuda.empty() || cuda || tools.backend != Backend::kCuda) {
+        tools = toolchain::Discover(context.store, selection, env);
+        checked = true;
+      }
+    } catch (const InputError& error) {
+      obstacle = error;
+    }
+    FindToolkits(context, *this);
+  }
+  ListDistributions(*this);
+}
+
+Machine Machine::WithCuda(const Version& version) const {
+  Machine other = *this;
+  other.wanted_cuda = version;
+  other.checked = false;
+  other.obstacle.reset();
+  IgnoreOtherCuda(other);
+  return other;
+}
+
+Machine Machine::WithPython(const Version& version) const {
+  Machine other = *this;
+  other.tools.python.version = version;
+  other.tools.python.sys_path.clear();
+  std::erase_if(other.distributions, [](const auto& entry) { return entry.first != "torch"; });
+  return other;
+}
+
+Environment Machine::ScriptVariables() const {
+  Environment variables = env;
+  for (const fs::path& site : PythonFoldersOf(python_prefix)) {
+    Strings folders = WithPathFiles(site);
+    if (!Lookup(env, "PYTHONPATH").empty()) folders.push_back(env.at("PYTHONPATH"));
+    variables["PYTHONPATH"] = Join(folders, ":");
+    variables["PATH"] = (python_prefix / "bin").string() + ":" + Lookup(env, "PATH");
+  }
+  return variables;
+}
+
+Machine Machine::Survey(const Context& context) {
   const BuildOptions& options = context.options;
   Machine machine = WithSuppliedInputs(context);
-  machine.tools = ToolsForPlan(context, machine.env);
-  FillInFromTools(context, machine);
   if (!options.cuda_version.empty()) {
-    machine.cuda_version = ParseVersionOption(options.cuda_version, "--cuda");
+    machine.wanted_cuda = ParseVersionOption(options.cuda_version, "--cuda");
   }
+  if ((options.cuda_version + options.rocm_version + options.recipe.system).empty()) {
+    machine.Refresh(context);
+  } else {
+    FindUncheckedTools(context, machine);
+    FindToolkits(context, machine);
+    ListDistributions(machine);
+  }
+  machine.system = machine.tools.python.machine + "-linux";
   if (!options.rocm_version.empty()) {
     machine.rocm_version = ParseVersionOption(options.rocm_version, "--rocm");
   }
@@ -151,6 +233,7 @@ std::string Machine::SitePackages() const {
 
 std::vector<fs::path> PythonFoldersOf(const fs::path& prefix) {
   std::vector<fs::path> folders;
+  if (prefix.empty()) return folders;
   for (const fs::path& entry : ListFolder(prefix / "lib")) {
     if (entry.filename().native().starts_with("python3") &&
         toolchain::Present(entry / "site-packages")) {
@@ -160,6 +243,16 @@ std::vector<fs::path> PythonFoldersOf(const fs::path& prefix) {
   const auto is_metadata = [](const fs::path& entry) { return entry.extension() == ".dist-info"; };
   if (std::ranges::any_of(ListFolder(prefix), is_metadata)) folders.push_back(prefix);
   return folders;
+}
+
+std::map<std::string, std::string> DistributionsIn(const fs::path& prefix) {
+  std::map<std::string, std::string> versions;
+  for (const fs::path& folder : PythonFoldersOf(prefix)) {
+    for (const fs::path& entry : ListFolder(folder)) {
+      if (entry.extension() == ".dist-info") versions.insert(NameAndVersion(entry));
+    }
+  }
+  return versions;
 }
 
 std::pair<std::string, std::string> SplitAssignment(const std::string& text,

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "package/archive.h"
 #include "project/recipe/archs.h"
+#include "project/recipe/hiding.h"
 #include "project/recipe/phase_log.h"
 #include "project/recipe/variables.h"
 #include "shim/nix_flags.h"
@@ -115,10 +116,13 @@ void PhaseRun::WriteScripts(const Environment& own) const {
   const auto program = [&](const char* name, const std::string& command) {
     WriteFile(own_ / "bin" / name, fmt::format("#!/bin/sh\n{} \"$@\"\n", command), true);
   };
-  for (const char* name : {"build2cmake", "kernel-abi-check"}) {
-    program(name, fmt::format("exec \"$TORCHKILN_PROGRAM\" --recipe-tool {}", name));
+  const std::string tool = "exec \"$TORCHKILN_PROGRAM\" --recipe-tool ";
+  for (const char* name :
+       {"build2cmake", "kernel-abi-check", "remove-references-to", "rewrite-nix-paths-macho"}) {
+    program(name, tool + name);
   }
-  program("remove-references-to", ":");  // There is no store whose paths would have to be hidden.
+  program("install_name_tool", tool + "llvm llvm-install-name-tool");
+  program("otool", tool + "llvm llvm-otool");
   for (const char* name : {"python", "python3"}) {
     if (toolchain::Resolved(python.parent_path() / name) == toolchain::Resolved(python)) continue;
     program(name, "exec " + ShellQuote(python.native()));
@@ -145,10 +149,11 @@ ScriptSetup PhaseRun::SetUpScripts(const fs::path& source, bool wants_gpus) cons
     setup.confinement->writable.push_back(outputs_);
     setup.confinement->gpus = wants_gpus;
     setup.confinement->readable.push_back(own_);
-    for (const fs::path& path : build_.ReadableFor(node_)) {
+    for (const fs::path& path : ReadableBy(node_, build_)) {
       setup.confinement->readable.push_back(path);
     }
   }
+  HideWhatIsNoInput(build_, node_, env, setup.confinement);
   return setup;
 }
 

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "project/recipe/archs.h"
-#include "project/recipe/inputs.h"
+#include "project/recipe/prepare.h"
 #include "project/recipe/recipe.h"
 
 namespace kiln::project::recipe {
@@ -50,6 +50,7 @@ class PlanWriter {
     json["source_root"] = Shown(root_.AttrText("sourceRoot"));
     json["patches"] = Names(Listed("patches"));
     json["missing"] = Strings();
+    json["to_install"] = Strings();
     for (const char* key : {"env", "phases", "inputs_by_role", "how_to_get"}) {
       json[key] = nlohmann::json::object();
     }
@@ -60,6 +61,7 @@ class PlanWriter {
     for (const auto& [role, paths] : root_.inputs) json["inputs_by_role"][role] = Names(paths);
     for (const Missing& input : inputs_.missing) {
       json["missing"].push_back(input.name);
+      if (input.installable) json["to_install"].push_back(input.name);
       json["how_to_get"][input.name] = input.advice;
     }
   }
@@ -82,7 +84,14 @@ class PlanWriter {
     }
     if (!variables.empty()) text += "environment:\n" + variables;
     for (const std::string& reason : recipe_.broken) line("broken", reason);
-    if (!inputs_.missing.empty()) text += "missing:\n" + inputs_.ListMissing() + "\n";
+    Strings to_install;
+    for (const Missing& input : inputs_.missing) {
+      if (input.installable) to_install.push_back(input.name + input.demand.limit.Text());
+    }
+    line("to install", Join(to_install, " "));
+    if (const std::string list = inputs_.ListMissing(false); !list.empty()) {
+      text += "missing:\n" + list + "\n";
+    }
     return text;
   }
 
@@ -94,7 +103,7 @@ class PlanWriter {
                                         const Node& node = recipe_.graph.At(marker.id);
                                         if (node.kind == Node::kLocalSource) return node.path;
                                         if (node.kind != Node::kInput)
-                                          return "/pending/" + Shown(node.name);
+                                          return "/pending/" + node.name;
                                         const auto found = inputs_.found.find(node.id);
                                         return found == inputs_.found.end()
                                                    ? "/missing/" + node.name
@@ -112,7 +121,7 @@ class PlanWriter {
     Strings names;
     for (const std::string& path : paths) {
       const Node* node = recipe_.graph.NodeAt(path);
-      names.push_back(node != nullptr ? Shown(node->name) : fs::path(path).filename().string());
+      names.push_back(node != nullptr ? node->name : fs::path(path).filename().string());
     }
     return names;
   }
@@ -134,17 +143,15 @@ class PlanWriter {
 }  // namespace
 
 std::string DescribeRecipe(const Context& context, nlohmann::json& json) {
-  const fs::path file = FindRecipeFile(context.options.source);
-  const Machine machine = Machine::ForPlan(context);
-  const Catalog catalog = Catalog::Load(file.parent_path(), context.env);
-  const Recipe recipe = Evaluate(file, machine, catalog, context.options.recipe);
-  const Inputs inputs = Inputs::Find(recipe, machine, catalog);
+  const auto [catalog, machine, recipe, inputs] = PreparedRecipe::ForPlan(context);
   const ArchReview archs = ArchReview::Of(recipe.Root(), machine);
   archs.Warn(machine);
 
   const std::string_view backend = toolchain::BackendName(machine.tools.backend);
   json["system"] = machine.system;
   json["backend"] = backend;
+  json["python"] = machine.tools.python.version.MajorMinor().Text();
+  if (backend == "cuda") json["cuda"] = machine.cuda_version.MajorMinor().Text();
   json["dropped_archs"] = archs.overruled ? Strings() : archs.dropped;
   const PlanWriter writer(context, recipe, inputs);
   writer.Fill(json);

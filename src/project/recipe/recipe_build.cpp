@@ -24,7 +24,8 @@ toolchain::Toolchain ToolsInUse(const Machine& machine, const Inputs& inputs) {
 
 Environment SharedEnvironment(const Context& context, const Machine& machine,
                               const Inputs& inputs) {
-  const Context with_inputs{context.options, machine.env, context.store, context.engine,
+  const Environment variables = machine.ScriptVariables();
+  const Context with_inputs{context.options, variables, context.store, context.engine,
                             context.compiler};
   Environment env = ScriptEnvironment(with_inputs, machine.tools);
   const toolchain::Toolchain tools = ToolsInUse(machine, inputs);
@@ -52,15 +53,21 @@ fs::path DriverFolder(const std::string& cpu) {
   return Present(usual) ? usual : "/usr/lib64";
 }
 
+// Makes the link `name` a folder of links, so that its entries can be changed one by one.
+void OpenFolder(Links& links, const fs::path& name) {
+  const auto folder = links.extract(name);
+  if (folder.empty()) return;
+  for (const fs::path& entry : ListFolder(folder.mapped())) links[name / entry.filename()] = entry;
+}
+
 }  // namespace
 
-RecipeBuild::RecipeBuild(const Context& context, const Machine& machine, const Catalog& catalog,
-                         const Recipe& recipe, const Inputs& inputs)
+RecipeBuild::RecipeBuild(const Context& context, const PreparedRecipe& prepared)
     : context(context),
-      machine(machine),
-      catalog(catalog),
-      recipe(recipe),
-      inputs(inputs),
+      machine(prepared.machine),
+      catalog(prepared.catalog),
+      recipe(prepared.recipe),
+      inputs(prepared.inputs),
       env(SharedEnvironment(context, machine, inputs)),
       confinement(ScriptConfinement(context, ToolsInUse(machine, inputs), env)),
       shims_(context.store.root(), env),
@@ -80,18 +87,50 @@ void RecipeBuild::PlaceAsAlias(const Node& node, const fs::path& path) {
   placed_[node.id] = {path, links_.Plain(path)};
 }
 
+bool RecipeBuild::UsesNvcc() const {
+  return recipe.Uses("cuda_nvcc") || recipe.Uses("cudatoolkit") ||
+         (machine.tools.cuda && recipe.Uses("torch"));
+}
+
+fs::path RecipeBuild::DriverLink() const {
+  const fs::path folder = DriverFolder(machine.tools.python.machine);
+  Links links;
+  for (const char* name :
+       {"libcuda.so", "libcuda.so.1", "libnvcuvid.so.1", "libnvidia-encode.so.1",
+        "libnvidia-ml.so.1", "libnvidia-ptxjitcompiler.so.1", "libnvoptix.so.1"}) {
+    links[fs::path("lib") / name] = folder / name;
+  }
+  return links_.Make(links);
+}
+
 // With the shim for nvcc, so that a script which names it by this path still reaches the engine.
 fs::path RecipeBuild::CudaPrefix() const {
   fs::path view = Lookup(shims_.env(), "CUDA_HOME");
-  if (Present(view / "lib")) return view;
-  Links links = {{"lib", view / "lib64"}};
+  const auto stub = inputs.implied.find("cuda_driver_stub");
+  const bool uses_nvcc = UsesNvcc();
+  if (Present(view / "lib") && uses_nvcc && stub == inputs.implied.end()) return view;
+  Links links;
   for (const fs::path& entry : ListFolder(view)) links.emplace(entry.filename(), entry);
+  links.emplace("lib", view / "lib64");
+  if (!uses_nvcc) {
+    OpenFolder(links, "bin");
+    links.erase("bin/nvcc");
+  }
+  if (stub != inputs.implied.end()) {
+    OpenFolder(links, "lib");
+    OpenFolder(links, "lib/stubs");
+    links["lib64"] = "lib";
+    // The loader asks for the second name, which no toolkit has.
+    for (const char* name : {"lib/stubs/libcuda.so", "lib/stubs/libcuda.so.1"}) {
+      links[name] = stub->second.library;
+    }
+  }
   return links_.Make(links);
 }
 
 fs::path RecipeBuild::ToolchainPrefix(const std::string& name) const {
   const toolchain::Python& python = machine.tools.python;
-  if (name == "driverLink") return links_.Make({{"lib", DriverFolder(python.machine)}});
+  if (name == "driverLink") return DriverLink();
   if (name != "python") return "/usr";
   if (toolchain::Resolved(python.prefix / "bin/python") == toolchain::Resolved(python.executable)) {
     return python.prefix;
@@ -107,6 +146,7 @@ void RecipeBuild::PlaceInput(const Node& node) {
   const FoundInput& input = inputs.found.at(node.id);
   if (input.origin == FoundInput::kCuda) return Place(node, CudaPrefix());
   if (input.origin == FoundInput::kRocm) return Place(node, Lookup(shims_.env(), "ROCM_PATH"));
+  if (input.bare) return Place(node, links_.Make({{"lib", input.prefix}}));
   if (input.outputs.size() > 1) return Place(node, links_.Make(MergePrefixes(input.outputs)));
   if (input.origin != FoundInput::kBuiltIn || node.scope != "toolchain") {
     return Place(node, input.prefix);
@@ -135,7 +175,11 @@ std::string RecipeBuild::Resolve(std::string text) const {
 }
 
 std::vector<fs::path> RecipeBuild::ReadableFor(const Node& node) const {
-  std::vector<fs::path> paths = {links_.root()};
+  std::vector<fs::path> paths = machine.provided;
+  paths.push_back(links_.root());
+  for (const auto& [name, input] : inputs.implied) {
+    if (input.origin != FoundInput::kSystem) paths.push_back(input.prefix);
+  }
   std::vector<const Node*> nodes = recipe.graph.Closure({node.id});
   for (const Node* other : nodes) {
     for (const fs::path& file : recipe.graph.FilesOf(*other)) paths.push_back(file);
@@ -143,6 +187,7 @@ std::vector<fs::path> RecipeBuild::ReadableFor(const Node& node) const {
     const bool visible = found != inputs.found.end() && found->second.origin == FoundInput::kSystem;
     if (other->id != node.id && !visible) paths.push_back(placed_.at(other->id).real);
     if (found == inputs.found.end()) continue;
+    if (found->second.bare) paths.push_back(found->second.prefix);
     paths.insert(paths.end(), found->second.outputs.begin(), found->second.outputs.end());
   }
   std::erase_if(paths, [](const fs::path& path) { return !Present(path); });

@@ -6,8 +6,8 @@
 
 #include "base/memo.h"
 #include "engine/sandbox.h"
-#include "project/recipe/inputs.h"
 #include "project/recipe/links.h"
+#include "project/recipe/prepare.h"
 #include "shim/layout.h"
 
 namespace kiln::project::recipe {
@@ -15,8 +15,7 @@ namespace kiln::project::recipe {
 // What all the derivations of one build share: the recipe, and the path behind each marker.
 class RecipeBuild {
  public:
-  RecipeBuild(const Context& context, const Machine& machine, const Catalog& catalog,
-              const Recipe& recipe, const Inputs& inputs);
+  RecipeBuild(const Context& context, const PreparedRecipe& prepared);
 
   const Context& context;
   const Machine& machine;
@@ -30,6 +29,11 @@ class RecipeBuild {
   // recipes-1/ in the store, or beside the shims if the store's path is not one that scripts take.
   const fs::path& folder() const { return folder_; }
   const LinkFolders& links() const { return links_; }
+  // Whether any derivation has CUDA's compiler. If none has, the toolkit's prefix lacks it.
+  bool UsesNvcc() const;
+  fs::path CudaPrefix() const;
+  // `driverLink`: a prefix whose lib/ has links to NVIDIA's driver, and to nothing else.
+  fs::path DriverLink() const;
 
   // For a derivation, the folder that holds its outputs; for any other node, the thing itself.
   void Place(const Node& node, const fs::path& path);
@@ -48,7 +52,6 @@ class RecipeBuild {
   };
 
   fs::path ToolchainPrefix(const std::string& name) const;
-  fs::path CudaPrefix() const;
 
   shim::Layout shims_;
   fs::path folder_;

@@ -6,6 +6,8 @@
 #include <cctype>
 
 #include "project/recipe/archs.h"
+#include "project/recipe/tools/tools.h"
+#include "shim/nix_flags.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::recipe {
@@ -23,6 +25,10 @@ struct UsedInput {
   bool direct;
 };
 
+bool IsPropagating(const std::string& role) {
+  return role == "dependencies" || Contains(role, "ropagated");
+}
+
 void CollectInputs(const Graph& graph, const std::string& path, bool direct,
                    std::vector<UsedInput>& used) {
   if (std::ranges::count(used, path, &UsedInput::path) > 0) return;
@@ -30,13 +36,13 @@ void CollectInputs(const Graph& graph, const std::string& path, bool direct,
   used.push_back({path, node, direct});
   if (node == nullptr) return;
   for (const auto& [role, paths] : node->inputs) {
-    if (role != "dependencies" && !Contains(role, "ropagated")) continue;
+    if (!IsPropagating(role)) continue;
     for (const std::string& next : paths) CollectInputs(graph, next, false, used);
   }
   // Whoever takes a package's headers needs its libraries too, wherever they were split to.
   if (node->outputs.size() == 1) return;
   for (const std::string& output : node->outputs) {
-    CollectInputs(graph, Marker{node->id, output}.Text(), false, used);
+    if (output != "cxxdev") CollectInputs(graph, Marker{node->id, output}.Text(), false, used);
   }
 }
 
@@ -62,22 +68,44 @@ void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& link
   }
 }
 
+// Without an interpreter that came along with it, which would hide the one that is built for.
+fs::path ProgramsOf(const fs::path& prefix, const RecipeBuild& build) {
+  if (!Present(prefix / "bin/python3")) return prefix / "bin";
+  Links programs;
+  for (const fs::path& file : ListFolder(prefix / "bin")) {
+    if (!file.filename().native().starts_with("python")) programs[file.filename()] = file;
+  }
+  return build.links().Make(programs);
+}
+
 void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const RecipeBuild& build,
               InputSettings& settings) {
-  const auto& torch = build.machine.tools.python.torch;
-  const bool in_torch = torch && toolchain::Resolved(prefix) == toolchain::Resolved(torch->root);
   if (origin == FoundInput::kBuiltIn || origin == FoundInput::kPython ||
-      origin == FoundInput::kSystem || in_torch || prefix == "/usr") {
+      origin == FoundInput::kSystem || prefix == "/usr") {
     return;
   }
-  if (Present(prefix / "bin")) AddOnce(settings.path, prefix / "bin");
-  if (origin == FoundInput::kSupplied) {
-    for (const fs::path& folder : PythonFoldersOf(prefix)) AddOnce(settings.python_path, folder);
-  }
+  if (origin != FoundInput::kProvided && Present(prefix / "bin"))
+    AddOnce(settings.path, prefix / "bin");
   // Torch loads its own GPU libraries first, and a path to them would tie the result to this place.
   const bool loaded_by_torch =
-      settings.has_torch && origin != FoundInput::kSupplied && origin != FoundInput::kPrefix;
+      settings.has_torch &&
+      (origin == FoundInput::kCuda || origin == FoundInput::kRocm || origin == FoundInput::kWheel);
   AddPrefix(prefix, !loaded_by_torch, build.links(), settings);
+  if (origin != FoundInput::kSupplied) return;
+  for (const fs::path& folder : PythonFoldersOf(prefix)) AddOnce(settings.python_path, folder);
+  const auto listed = TryReadFile(prefix / "nix-support/propagated-build-inputs");
+  for (const fs::path next : SplitAny(listed.value_or(""))) {
+    if (!next.is_absolute() || std::ranges::count(settings.propagated, next) > 0) continue;
+    settings.propagated.push_back(next);
+    AddPlace(next, origin, build, settings);
+  }
+}
+
+void AddProgram(const FoundInput& found, const Package* package, const RecipeBuild& build,
+                InputSettings& settings) {
+  if (package == nullptr || package->program.empty() || found.origin != FoundInput::kProvided)
+    return;
+  AddOnce(settings.path, ProgramsOf(build.links().Plain(found.prefix), build));
 }
 
 void AddInput(const UsedInput& input, const RecipeBuild& build, InputSettings& settings) {
@@ -87,11 +115,22 @@ void AddInput(const UsedInput& input, const RecipeBuild& build, InputSettings& s
   const Package* package = build.catalog.Find(input.node->scope, input.node->name);
   if (input.direct && package != nullptr) AddOnce(settings.hooks, package->hook);
   const FoundInput& found = build.inputs.found.at(input.node->id);
+  AddProgram(found, package, build, settings);
+  if (found.origin == FoundInput::kPython && found.prefix == build.machine.python_prefix) {
+    for (const fs::path& folder : PythonFoldersOf(found.prefix))
+      AddOnce(settings.python_path, folder);
+  }
+  const bool wants_cxxdev = input.path.ends_with(".cxxdev@");
+  // That of an installed Torch stands for the toolkit which its headers include.
+  if (wants_cxxdev && found.origin == FoundInput::kPython && build.machine.tools.cuda) {
+    AddPrefix(build.CudaPrefix(), false, build.links(), settings);
+  }
   if (found.outputs.size() < 2) {
     return AddPlace(build.Resolve(input.path), found.origin, build, settings);
   }
   // By their own paths, so that the result does not depend on the links in the store.
   for (const fs::path& output : found.outputs) {
+    if (output.filename() == "cxxdev" && !wants_cxxdev) continue;
     AddPlace(build.links().Plain(output), found.origin, build, settings);
   }
 }
@@ -127,6 +166,12 @@ class VariableWriter {
       text_ += set && i % 2 == 0 ? "[" + word + "]=" : word + " ";
     }
     text_ += ")\n";
+  }
+
+  // Has the variable set to its present value again after each hook.
+  void Hold(const std::string& name) {
+    if (IsShellName(name))
+      text_ += fmt::format("kilnOverrides+=\"export {0}=${{{0}@Q}};\"\n", name);
   }
 
   // Puts `items` in front of what the variable holds.
@@ -172,7 +217,69 @@ void WriteInputSettings(const InputSettings& settings, const RecipeBuild& build,
   writer.Set("kilnPythonPath", Join(settings.python_path, ":"), false);
 }
 
+// For the fixup phase and its tools.
+void WriteFixupSettings(const Node& node, const RecipeBuild& build, VariableWriter& writer) {
+  Strings propagated, of_cuda, shared = {"/usr"};
+  for (const auto& [role, paths] : node.inputs) {
+    for (const std::string& path : paths) {
+      const Node* input = build.recipe.graph.NodeAt(path);
+      if (input != nullptr && input->kind == Node::kInput) {
+        const FoundInput& found = build.inputs.found.at(input->id);
+        const bool always_there = found.origin == FoundInput::kBuiltIn ||
+                                  found.origin == FoundInput::kSystem ||
+                                  found.prefix == build.machine.tools.python.prefix;
+        if (always_there) continue;
+        if (input->scope == "cudaPackages") AddOnce(of_cuda, build.Resolve(path));
+      }
+      if (IsPropagating(role)) AddOnce(propagated, build.Resolve(path));
+    }
+  }
+  for (const Node* input : build.recipe.graph.Closure({node.id})) {
+    if (input->kind == Node::kInput && input->name != "cc" &&
+        build.inputs.found.at(input->id).origin != FoundInput::kSupplied) {
+      AddOnce(shared, build.Resolve(Marker{input->id, "out"}.Text()));
+    }
+  }
+  writer.Set("kilnPropagated", Join(propagated, " "), false);
+  writer.Set("kilnCudaInputs", Join(of_cuda, " "), false);
+  writer.Set("kilnDriverLink", build.DriverLink(), false);
+  writer.Set(kSharedPrefixesVariable, Join(shared, ":"), true);
+}
+
+// --env wins over the recipe's attributes, and over what its hooks export unless they build on it.
+void WriteOverrides(const Node& node, const RecipeBuild& build, VariableWriter& writer) {
+  Environment overrides = build.context.options.env;
+  overrides.insert(build.inputs.switches.begin(), build.inputs.switches.end());
+  const Strings commands = SplitLines(node.AllText());
+  for (const auto& [name, value] : overrides) {
+    // The others are in the environment already, and may have had shims put in their place.
+    const bool set_by_recipe = node.env.contains(name) || node.attrs.contains(name);
+    if (set_by_recipe || !build.env.contains(name)) writer.Set(name, value, true);
+    const auto replaces = [&, &name = name](const std::string& command) {
+      return Contains(command, "export " + name + "=") && !Contains(command, "$" + name) &&
+             !Contains(command, "${" + name);
+    };
+    if (std::ranges::any_of(commands, replaces)) writer.Hold(name);
+  }
+}
+
 }  // namespace
+
+std::vector<fs::path> ReadableBy(const Node& node, const RecipeBuild& build) {
+  std::vector<fs::path> paths = build.ReadableFor(node);
+  // Any build can write such a file, so it opens only what builds are given anyway.
+  const fs::path& store = build.context.store.root();
+  for (const fs::path& path : InputSettings::Of(node, build).propagated) {
+    const fs::path real = toolchain::Resolved(path);
+    for (const fs::path& root :
+         {store / "toolchain-1", store / "toolkit-1", build.folder() / "built"}) {
+      const fs::path inside = real.lexically_relative(toolchain::Resolved(root));
+      if (!inside.empty() && !inside.native().starts_with('.'))
+        paths.push_back(root / *inside.begin());
+    }
+  }
+  return paths;
+}
 
 InputSettings InputSettings::Of(const Node& node, const RecipeBuild& build) {
   std::vector<UsedInput> used;
@@ -184,6 +291,11 @@ InputSettings InputSettings::Of(const Node& node, const RecipeBuild& build) {
     return input.node != nullptr && input.node->kind == Node::kInput && input.node->name == "torch";
   });
   for (const UsedInput& input : used) AddInput(input, build, settings);
+  for (const auto& [name, found] : build.inputs.implied) {
+    AddProgram(found, build.catalog.Find("packages", name), build, settings);
+    if (found.origin == FoundInput::kSupplied)
+      AddPlace(found.prefix, found.origin, build, settings);
+  }
   return settings;
 }
 
@@ -191,6 +303,9 @@ std::string WriteVariables(const Node& node, const RecipeBuild& build, const fs:
                            const Environment& own) {
   VariableWriter writer(node, build, outputs);
   writer.Set("name", node.name, !node.structured);
+  if (!build.context.options.env.contains(shim::kHardeningVariable)) {
+    writer.Set(shim::kHardeningVariable, Join(node.hardening, " "), true);
+  }
   for (const auto& [name, attribute] : node.attrs) writer.SetAttribute(name, attribute);
   for (const auto& [role, paths] : node.inputs)
     writer.SetAttribute(role, {Attribute::kList, paths});
@@ -200,11 +315,8 @@ std::string WriteVariables(const Node& node, const RecipeBuild& build, const fs:
   if (const ArchReview archs = ArchReview::Of(node, build.machine); archs.overruled) {
     writer.Set(archs.variable, Join(build.machine.tools.Archs(), ";"), true);
   }
-  for (const auto& [name, value] : build.context.options.env) {
-    // The others are in the environment already, and may have had shims put in their place.
-    const bool overrides = node.env.contains(name) || node.attrs.contains(name);
-    if (overrides || !build.env.contains(name)) writer.Set(name, value, true);
-  }
+  WriteOverrides(node, build, writer);
+  WriteFixupSettings(node, build, writer);
   WriteInputSettings(InputSettings::Of(node, build), build, writer);
   // So that a program finds the libraries that are installed with it, as under nixpkgs' linker.
   if (node.builder != "python") {

@@ -15,10 +15,14 @@ struct InputSettings {
   Strings compile_flags;
   Strings link_flags;
   Strings hooks;
+  std::vector<fs::path> propagated;  // What the files in their nix-support/ name.
   bool has_torch = false;
 
   static InputSettings Of(const Node& node, const RecipeBuild& build);
 };
+
+// What scripts must be able to read for that derivation's sake.
+std::vector<fs::path> ReadableBy(const Node& node, const RecipeBuild& build);
 
 // The script that sets a derivation's attributes and environment for data/shell/setup.sh. Its
 // outputs are under `outputs`. `own` are further shell variables, which are not exported.

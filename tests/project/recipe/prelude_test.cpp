@@ -26,8 +26,9 @@ nlohmann::json PlanByRealNix(const nlohmann::json& request) {
   const TempDir scratch;
   WriteFile(scratch / "request.json", request.dump());
   const std::string expression = fmt::format(
-      "(import ./src/project/recipe/data/prelude {{ args = {{ }}; record = id: _: id; usePath = "
-      "toString; request = builtins.fromJSON (builtins.readFile \"{}\"); }}).plan",
+      "with import ./src/project/recipe/data/prelude {{ args = {{ }}; record = id: _: id; usePath "
+      "= "
+      "toString; request = builtins.fromJSON (builtins.readFile \"{}\"); }}; plan // identity",
       (scratch / "request.json").string());
   const ProcessResult result =
       RunProcess({.argv = {"nix-instantiate", "--eval", "--strict", "--json", "--store", "dummy://",
@@ -38,9 +39,10 @@ nlohmann::json PlanByRealNix(const nlohmann::json& request) {
 nlohmann::json PlanByUs(const fs::path& file, const Machine& machine, const Catalog& catalog) {
   try {
     const Recipe recipe = Evaluate(file, machine, catalog, {});
-    return {{"root", recipe.root},       {"pname", recipe.pname},
-            {"version", recipe.version}, {"broken", recipe.broken},
-            {"checks", recipe.checks},   {"cudaAndRocm", recipe.cuda_and_rocm}};
+    return {{"root", recipe.root},        {"pname", recipe.pname},
+            {"version", recipe.version},  {"broken", recipe.broken},
+            {"checks", recipe.checks},    {"cudaAndRocm", recipe.cuda_and_rocm},
+            {"disabled", recipe.disabled}};
   } catch (const InputError&) {
     return {};
   }

@@ -33,10 +33,18 @@ void WarnFromTool(std::string_view message) { Tell("warning", message); }
 std::optional<int> RunIfRecipeTool(int argc, char** argv) {
   if (argc < 3 || std::string_view(argv[1]) != "--recipe-tool") return std::nullopt;
   const std::map<std::string_view, void (*)(const Strings&)> tools = {
-      {"substitute", Substitute},           {"unpack", UnpackHere},
-      {"wheel-request", PrintWheelRequest}, {"edit-dependencies", EditDependencies},
-      {"install-wheel", InstallWheel},      {"pack-wheel", PackWheel},
-      {"build2cmake", Build2cmake},         {"kernel-abi-check", KernelAbiCheck},
+      {"substitute", Substitute},
+      {"unpack", UnpackHere},
+      {"wheel-request", PrintWheelRequest},
+      {"edit-dependencies", EditDependencies},
+      {"install-wheel", InstallWheel},
+      {"pack-wheel", PackWheel},
+      {"build2cmake", Build2cmake},
+      {"kernel-abi-check", KernelAbiCheck},
+      {"native-files", ListNativeFiles},
+      {"remove-references-to", RemoveReferences},
+      {"llvm", RunLlvmProgram},
+      {"rewrite-nix-paths-macho", RewriteMachOPaths},
   };
   try {
     tools.at(argv[2])(Strings(argv + 3, argv + argc));

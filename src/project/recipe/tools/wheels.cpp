@@ -4,7 +4,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "audit/native_file.h"
 #include "base/error.h"
+#include "base/process.h"
 #include "package/wheel.h"
 #include "project/python/pep517.h"
 #include "project/recipe/tools/tools.h"
@@ -19,17 +21,17 @@ bool NamesDistribution(const Strings& names, std::string_view distribution) {
 }
 
 // A script that works from $out, wherever it is started.
-std::string Launcher(const std::string& python, const fs::path& site, std::string_view target) {
+std::string Launcher(const std::string& python, const Strings& folders, std::string_view target) {
   const Strings parts = SplitAny(target.substr(0, target.find('[')), ": ");
   if (parts.size() != 2) throw Error(fmt::format("the entry point '{}' is malformed", target));
   const std::string code = fmt::format(
-      "import sys; sys.argv.pop(0); sys.path[0] = {}; from {} import {}; sys.exit({}())",
-      nlohmann::json(site.string()).dump(), parts[0], Split(parts[1], '.')[0], parts[1]);
+      "import sys; sys.argv.pop(0); sys.path[:1] = {}; from {} import {}; sys.exit({}())",
+      nlohmann::json(folders).dump(), parts[0], Split(parts[1], '.')[0], parts[1]);
   return fmt::format("#!/bin/sh\nexec {} -c {} \"$0\" \"$@\"\n", ShellQuote(python),
                      ShellQuote(code));
 }
 
-void InstallEntryPoints(const package::Wheel& wheel, const fs::path& prefix, const fs::path& site,
+void InstallEntryPoints(const package::Wheel& wheel, const fs::path& prefix, const Strings& folders,
                         const std::string& python) {
   const std::string file = wheel.dist_info() + "/entry_points.txt";
   bool scripts = false;
@@ -39,7 +41,23 @@ void InstallEntryPoints(const package::Wheel& wheel, const fs::path& prefix, con
     const size_t equals = text.find('=');
     if (!scripts || equals == std::string_view::npos) continue;
     WriteFile(prefix / "bin" / fs::path(Trim(text.substr(0, equals))).filename(),
-              Launcher(python, site, text.substr(equals + 1)), true);
+              Launcher(python, folders, text.substr(equals + 1)), true);
+  }
+}
+
+// On the machine that a wheel is installed on, the loader finds the driver unaided.
+void DropFromRunpaths(const std::string& folder, const fs::path& site, const fs::path& scratch,
+                      package::Wheel& wheel) {
+  for (const std::string& name : wheel.Files()) {
+    if (!binary::IsElf(wheel.Peek(name, 8)) || !Contains(wheel.Map(name).bytes(), folder)) continue;
+    const audit::NativeFile file(name, site / name, wheel.Map(name));
+    Strings search_path = file.SearchPath();
+    if (std::erase(search_path, folder) == 0) continue;
+    WriteFile(scratch / name, file.content.bytes(), true);
+    // Even to nothing, since --remove-rpath would leave the old text in the file.
+    RunChecked({.argv = {"patchelf", "--set-rpath", Join(search_path, ":"), scratch / name}});
+    if (search_path.empty()) RunChecked({.argv = {"patchelf", "--remove-rpath", scratch / name}});
+    wheel.PutFile(name, scratch / name);
   }
 }
 
@@ -99,7 +117,7 @@ void InstallWheel(const Strings& arguments) {
   const fs::path site = arguments.at(2);
   const std::string& python = arguments.at(3);
   wheel.Unpack(site);
-  InstallEntryPoints(wheel, prefix, site, python);
+  InstallEntryPoints(wheel, prefix, SplitAny(site.string() + ":" + arguments.at(4), ":"), python);
   for (const std::string& file : wheel.Files()) {
     const Strings parts = Split(file, '/');  // NAME.data/KIND/...
     if (!wheel.InstalledPath(file).empty() || parts.size() < 3) continue;
@@ -121,6 +139,8 @@ void PackWheel(const Strings& arguments) {
   for (const std::string& file : wheel.Files()) {
     if (Contains(file, "__pycache__/")) wheel.Remove(file);
   }
+  const TempDir scratch;
+  DropFromRunpaths(arguments.at(3), arguments[0], scratch.path(), wheel);
   if (!arguments.at(2).empty()) {
     const package::Wheel original = package::Wheel::Open(arguments[2]);
     for (const std::string& file : original.Files()) {

@@ -71,10 +71,18 @@ rec {
       done
     '';
 
-  writeGpuTestPython = { libraries ? [ ], name ? "gpu-test", ... }: script:
-    let python = pythonWith (lib.toFunction libraries pkgs.python.pkgs);
-    in runCommand name { requiredSystemFeatures = [ "cuda" ]; } ''
-      "${python.interpreter}" "${writeText "${name}.py" script}"
-      touch "$out"
-    '';
+  # In nixpkgs this is a script, and its `gpuCheck` runs it. Here either one runs it.
+  writeGpuTestPython = { libraries ? [ ], name ? "gpu-test", feature ? "cuda", gpuCheckArgs ? { }, ... }: script:
+    let
+      python = pythonWith (lib.toFunction libraries pkgs.python.pkgs);
+      attrs = gpuCheckArgs // {
+        requiredSystemFeatures = lib.optional (feature != null) feature;
+        passthru.gpuCheck = check;
+      };
+      check = runCommand name attrs ''
+        "${python.interpreter}" "${writeText "${name}.py" script}"
+        touch "$out"
+      '';
+    in
+    check;
 }

@@ -11,15 +11,20 @@
   record,
   # Turns a path into a string, and notes that the build needs it.
   usePath,
+  # The arguments of the kernel builder's derivation, by build.toml and git: see kernel_arguments.h.
+  kernelArguments ? _: { },
 }:
 let
   lib = import ./lib/default.nix;
-  nodes = import ./nodes.nix { inherit lib record usePath; };
+  nodes = import ./nodes.nix { inherit lib record usePath; inherit (request) compiler; };
   scopeWith = import ./scope.nix { inherit lib nodes request; };
 
   recipe = import request.recipe;
   formals = if lib.isFunction recipe then lib.functionArgs recipe else { };
-  switches = builtins.intersectAttrs formals {
+  required = lib.filterAttrs (_: hasDefault: !hasDefault) formals;
+  kernelDefaults = lib.mapAttrs (name: value: if name == "src" then /. + value else value)
+    (lib.optionalAttrs (required ? extensionName) (kernelArguments null));
+  switches = builtins.intersectAttrs required kernelDefaults // builtins.intersectAttrs formals {
     cudaSupport = request.backend == "cuda";
     cudnnSupport = args.cudaSupport or (request.backend == "cuda");
     rocmSupport = request.backend == "rocm";
@@ -36,14 +41,19 @@ let
   ownNames = [ (lib.getName package) ] ++ lib.optional (!pkgs ? ${request.ownName} || request.catalog.packages ? ${request.ownName}) request.ownName;
   tested = callIn (scopeWith (lib.genAttrs ownNames (_: package)));
   checks = removeAttrs tested.passthru [ "tests" ] // tested.passthru.tests or { };
+  # A set of tests may hold further sets, callPackage's `override`, and other packages of nixpkgs.
+  checksIn = value:
+    if value ? kilnNode then [ value.kilnNode ]
+    else lib.optionals (builtins.isAttrs value && !lib.isDerivation value) (lib.concatMap checksIn (lib.attrValues value));
   findCheck = name:
     let
       path = lib.splitString "." name;
       found = lib.attrByPath path (lib.attrByPath path null checks) tested.passthru;
-      all = if found ? kilnNode then [ found ] else lib.optionals (builtins.isAttrs found) (lib.attrValues found);
-      known = lib.optional (tested.passthru ? gpuCheck) "gpuCheck" ++ lib.attrNames (tested.passthru.tests or { });
+      all = checksIn found;
+      known = lib.optional (tested.passthru ? gpuCheck) "gpuCheck"
+        ++ lib.remove "override" (lib.attrNames (tested.passthru.tests or { }));
     in
-    if all != [ ] && lib.all (check: check ? kilnNode) all then map (check: check.kilnNode) all
+    if all != [ ] then all
     else throw "--check: the recipe has no check '${name}'. It has: ${
       if known == [ ] then "none" else lib.concatStringsSep ", " known}";
 
@@ -56,10 +66,11 @@ let
     lib.optionalString (place != null)
       ": ${lib.trim line} (${baseNameOf place.file}:${toString place.line})";
   conditions = lib.attrNames (lib.filterAttrs (_: lib.id) package.passthru.brokenConditions or { });
+  disabled = package.kilnAttrs.disabled or false;
   broken =
     lib.optionals (package.meta.broken or false)
       (if conditions != [ ] then conditions else [ "marked broken${quote "broken" package.meta}" ])
-    ++ lib.optional (package.kilnAttrs.disabled or false)
+    ++ lib.optional disabled
       "disabled for Python ${request.python}${quote "disabled" package.kilnAttrs}"
     ++ lib.optional (!lib.availableOn request package)
       "not supported on ${request.system}, by meta.platforms or meta.badPlatforms";
@@ -67,13 +78,16 @@ in
 {
   nixpkgs = _: pkgs;
   inherit formals;
-  plan = {
-    root = package.kilnNode;
+  # Apart from the plan, since it says where the files come from that the plan may need.
+  identity = {
     pname = lib.getName package;
     version = toString (lib.getVersion package);
-    checks = lib.concatMap findCheck request.checks;
+  };
+  plan = {
+    root = package.kilnNode;
+    checks = lib.unique (lib.concatMap findCheck request.checks);
     cudaAndRocm = switches.cudaSupport or pkgs.config.cudaSupport
       && switches.rocmSupport or pkgs.config.rocmSupport;
-    inherit broken;
+    inherit broken disabled;
   };
 }

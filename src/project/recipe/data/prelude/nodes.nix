@@ -1,5 +1,5 @@
 # The three kinds of node, and the packages that stand for them.
-{ lib, record, usePath }:
+{ lib, record, usePath, compiler }:
 let
   inherit (builtins) isAttrs isList isPath mapAttrs;
 
@@ -37,6 +37,28 @@ let
     "stdenv" "kilnLinks"
   ];
 
+  # What the compiler wrapper turns on: see shim/nix_flags.h.
+  hardeningOf = name: attrs:
+    let
+      usual = [
+        "bindnow" "format" "fortify" "fortify3" "pic" "relro" "stackclashprotection" "stackprotector"
+        "strictoverflow" "zerocallusedregs"
+      ];
+      others = [
+        "glibcxxassertions" "libcxxhardeningextensive" "libcxxhardeningfast" "nostrictaliasing" "pacret"
+        "pie" "shadowstack" "strictflexarrays1" "strictflexarrays3" "trivialautovarinit"
+      ];
+      listed = key: map (flag:
+        assert lib.assertOneOf "each of ${key} in ${name}" flag (usual ++ others ++ [ "all" ]); flag)
+        (attrs.${key} or [ ]);
+      disabled = listed "hardeningDisable";
+      lacks = gcc: clang: lib.versionOlder compiler.version (if compiler.clang then clang else gcc);
+      off = disabled
+        ++ lib.optional (lib.elem "fortify" disabled || lacks "12" "9") "fortify3"
+        ++ lib.optional (lacks "11" "15") "zerocallusedregs";
+    in
+    lib.optionals (!lib.elem "all" disabled) (lib.subtractLists off (lib.unique (usual ++ listed "hardeningEnable")));
+
   describe = builder: name: attrs:
     let
       structured = attrs.__structuredAttrs or false;
@@ -52,6 +74,7 @@ let
       kind = "derivation";
       inherit builder name structured;
       outputs = attrs.outputs or [ "out" ];
+      hardening = hardeningOf name attrs;
       links = toWords (attrs.kilnLinks or [ ]);
       inputs = mapAttrs (_: toWords)
         (builtins.intersectAttrs (lib.genAttrs (roles ++ lib.optionals checked checkRoles) lib.id) attrs);
@@ -102,12 +125,15 @@ rec {
   fetch = node: attrs: packageOf (node // { kind = "fetch"; }) { out = "out"; } attrs;
 
   # Something that the machine must have. All its outputs are one prefix, and overriding it changes
-  # nothing.
+  # nothing. Two outputs ask for more than the others, and so keep their names: see inputs.cpp.
   input = scope: name: facts:
     let
-      outputs = [ "out" "bin" "dev" "lib" "include" "static" "stubs" "cxxdev" ];
-      package = packageOf { kind = "input"; inherit name scope; } (lib.genAttrs outputs (_: "out")) ({
+      outputs = lib.genAttrs [ "out" "bin" "dev" "lib" "include" "stubs" ] (_: "out")
+        // lib.genAttrs [ "static" "cxxdev" ] lib.id;
+      package = packageOf { kind = "input"; inherit name scope; } outputs ({
         pname = name;
+        outputs = [ "out" ];
+        all = [ package ];
         src = input "source" "${name}.src" { name = "source"; };
         override = _: package;
         overrideAttrs = _: package;

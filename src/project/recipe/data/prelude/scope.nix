@@ -8,6 +8,11 @@ let
   cudaSupport = request.backend == "cuda";
   rocmSupport = request.backend == "rocm";
 
+  unmapped = name: nodes.input "unmapped" name {
+    version = "0";
+    optional-dependencies = lib.genAttrs request.mentioned.extras (_: [ (unmapped name) ]);
+  };
+
   # The inputs in one table of the catalog. `facts` holds what recipes ask of some of them.
   inputsOf = scope: facts:
     let
@@ -17,10 +22,13 @@ let
           platforms = if scope == "packages" then lib.platforms.all else lib.platforms.linux;
           available = entry.available && lib.elem request.system platforms;
         in
-        if entry.alias != "" then lib.attrByPath (lib.splitString "." entry.alias) null (inputs // sets)
+        if entry.alias != ""
+        then lib.attrByPath (lib.splitString "." entry.alias) null (inputs // sets // lib.optionalAttrs (scope == "packages") own)
         else nodes.input scope name ({
           inherit (entry) version;
-          optional-dependencies = lib.mapAttrs (_: map (extra: pkgs.${extra})) entry.extras;
+          optional-dependencies =
+            lib.genAttrs request.mentioned.extras (extra: [ (nodes.input "extra" "${name}[${extra}]" { }) ])
+            // lib.mapAttrs (_: map (extra: pkgs.${extra} or (unmapped extra))) entry.extras;
           meta = {
             inherit available platforms;
             badPlatforms = [ ];
@@ -48,29 +56,44 @@ let
     cmakeCudaArchitecturesString = lib.concatStringsSep ";" cmakeCudaArchitectures;
   };
 
+  cudaVersions = version: rec {
+    cudaVersion = lib.versions.majorMinor version;
+    cudaMajorMinorVersion = cudaVersion;
+    cudaMajorMinorPatchVersion = lib.versions.pad 3 version;
+    cudaMajorVersion = lib.versions.major version;
+    cudaOlder = lib.versionOlder cudaVersion;
+    cudaAtLeast = lib.versionAtLeast cudaVersion;
+  };
+
+  # The CUDA that a library was linked with, which recipes compare with their own.
+  cudaPackagesOf = name:
+    let version = request.catalog.packages.${name}.otherCuda;
+    in sets.cudaPackages // lib.optionalAttrs (version != "") (cudaVersions version // {
+      cudatoolkit = nodes.input "unmapped" "cudatoolkit-${version}" { inherit version; };
+    });
+
   sets = {
-    cudaPackages = inputsOf "cudaPackages" { cudatoolkit = { inherit (stdenv) cc; }; } // rec {
-      inherit cudaFlags;
-      inherit (builders) writeGpuTestPython;
-      inherit (pkgs) autoAddDriverRunpath;
-      flags = cudaFlags;
-      backendStdenv = stdenv;
-      cudaVersion = lib.versions.majorMinor cuda.version;
-      cudaMajorMinorVersion = cudaVersion;
-      cudaMajorMinorPatchVersion = lib.versions.pad 3 cuda.version;
-      cudaMajorVersion = lib.versions.major cuda.version;
-      cudaOlder = lib.versionOlder cudaVersion;
-      cudaAtLeast = lib.versionAtLeast cudaVersion;
-    };
+    cudaPackages = inputsOf "cudaPackages" { cudatoolkit = { inherit (stdenv) cc; }; }
+      // cudaVersions cuda.version // {
+        inherit cudaFlags pkgs;
+        inherit (builders) writeGpuTestPython;
+        inherit (pkgs) autoAddDriverRunpath;
+        flags = cudaFlags;
+        backendStdenv = stdenv;
+      };
 
     rocmPackages = inputsOf "rocmPackages" {
       clr = { gpuTargets = rocm.targets; localGpuTargets = rocm.targets; icd = sets.rocmPackages.clr; };
+      composable_kernel.anyMfmaTarget = lib.any (lib.hasPrefix "gfx9") (lib.subtractLists [ "gfx900" "gfx906" ] rocm.targets);
     } // {
       inherit stdenv;
       llvm = sets.llvmPackages // { clang = sets.rocmPackages.clr; rocmClangStdenv = stdenv; };
     };
 
-    llvmPackages = { inherit (pkgs) clang openmp; inherit (stdenv.cc) bintools; inherit stdenv; };
+    # Crates are not fetched: the user vendors them.
+    rustPlatform = { inherit (pkgs) bindgenHook cargoSetupHook; }
+      // sameAs (_: nodes.input "source" "cargoDeps" { }) [ "fetchCargoVendor" "fetchCargoTarball" "importCargoLock" ];
+    llvmPackages = { inherit (pkgs) clang llvm openmp; inherit (stdenv.cc) bintools; inherit stdenv; };
     darwin = { inherit (pkgs) libobjc; apple_sdk.frameworks = { inherit (pkgs) Accelerate CoreServices; }; };
   };
 
@@ -99,16 +122,20 @@ let
       gpuTargetString = lib.concatStringsSep ";" (if rocmSupport then rocm.targets else cuda.capabilities);
       blasProvider = pkgs.blas.provider;
       cxx11Abi = request.cxx11Abi;
+      rocmtoolkit_joined = sets.rocmPackages.clr;
+      inherit (pkgs) triton;
     };
-    magma = gpuFacts;
-    mpi = gpuFacts // { inherit (sets.cudaPackages) cudatoolkit; };
+    triton = gpuFacts;
+    magma = gpuFacts // { cudaPackages = cudaPackagesOf "magma"; };
+    mpi = gpuFacts // { cudaPackages = cudaPackagesOf "mpi"; inherit (cudaPackagesOf "mpi") cudatoolkit; };
     blas = blasWith pkgs.openblas;
     lapack = { provider = pkgs.openblas; implementation = "openblas"; isILP64 = false; };
     addDriverRunpath.driverLink = "${nodes.input "toolchain" "driverLink" { }}";
   };
 
   python = nodes.input "toolchain" "python" (pythonTests // rec {
-    inherit pkgs pythonVersion;
+    inherit pythonVersion;
+    pkgs = pythonPackages;
     version = request.python;
     executable = "python";
     interpreter = "${python}/bin/python";
@@ -116,9 +143,12 @@ let
     sitePackages = "lib/${libPrefix}/site-packages";
     pythonForBuild = python;
     pythonOnBuildForHost = python;
-    withPackages = choose: builders.pythonWith (choose pkgs);
+    withPackages = choose: builders.pythonWith (choose pythonPackages);
     meta.mainProgram = "python";
   });
+
+  # As with an argument, a name that is not known here is missing once it is used.
+  pythonPackages = removeAttrs (lib.genAttrs request.mentioned.words unmapped) (lib.attrNames lib) // pkgs;
 
   buildPythonPackage = lib.makeOverridable (_: nodes.derivation "python") { };
 
@@ -128,12 +158,12 @@ let
     let
       function = if lib.isFunction recipe then recipe else import recipe;
       formals = lib.functionArgs function;
-      unmapped = lib.mapAttrs (name: _: nodes.input "unmapped" name { version = "0"; })
-        (lib.filterAttrs (_: hasDefault: !hasDefault) formals);
+      unknown = lib.mapAttrs (name: _: unmapped name) (lib.filterAttrs (_: hasDefault: !hasDefault) formals);
+      exists = builtins.pathExists (if lib.hasSuffix ".nix" (toString recipe) then recipe else recipe + "/default.nix");
     in
-    if !lib.isFunction recipe && !builtins.pathExists recipe
+    if !lib.isFunction recipe && !exists
     then { type = "derivation"; name = "source"; outPath = nodes.usePath recipe; }
-    else lib.makeOverridable function (unmapped // builtins.intersectAttrs formals pkgs // overrides);
+    else lib.makeOverridable function (unknown // builtins.intersectAttrs formals pkgs // overrides);
 
   sameAs = value: names: lib.genAttrs names (_: value);
 
@@ -142,11 +172,14 @@ let
     // import ./fetchers.nix { inherit lib nodes pkgs; }
     // sameAs stdenv [ "stdenv" "stdenvNoCC" "gccStdenv" "gcc11Stdenv" "gcc12Stdenv" "gcc13Stdenv" "gcc14Stdenv" ]
     // sameAs python [ "python" "python3" ]
-    // sameAs pkgs [ "pkgs" "buildPackages" "pythonPackages" "python3Packages" ]
+    // sameAs pkgs [ "pkgs" "buildPackages" "targetPackages" "pkgsBuildBuild" "pkgsBuildHost" "pkgsHostTarget" ]
+    // sameAs pythonPackages [ "pythonPackages" "python3Packages" ]
+    // sameAs callPackage [ "callPackage" "callPackages" ]
     // sameAs buildPythonPackage [ "buildPythonPackage" "buildPythonApplication" ]
     // sameAs (_: null) [ "nix-update-script" "gitUpdater" "unstableGitUpdater" ]
     // {
-      inherit lib callPackage;
+      inherit lib;
+      inherit (stdenv) mkDerivation;
       inherit (request) system;
       gcc = stdenv.cc;
       config = { inherit cudaSupport rocmSupport; cudaCapabilities = cuda.capabilities; allowUnfree = true; };

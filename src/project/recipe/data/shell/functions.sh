@@ -19,6 +19,7 @@ runHook() {
   else
     eval "${!kilnHookName}"
   fi
+  eval "$kilnOverrides"
   for kilnHook in "${!kilnHookList}"; do eval "$kilnHook"; done
 }
 
@@ -68,10 +69,8 @@ getAllOutputNames() { echo "$kilnOutputs"; }
 isELF() { [[ $(head -c 4 -- "$1" | tr -d '\0') == $'\177ELF' ]]; }
 isScript() { [[ $(head -c 2 -- "$1" | tr -d '\0') == '#!' ]]; }
 
-# Outside NixOS, interpreters and the driver are where programs expect them.
+# Outside NixOS, interpreters are where scripts expect them.
 patchShebangs() { :; }
-addDriverRunpath() { :; }
-addOpenGLRunpath() { :; }
 addAutoPatchelfSearchPath() { :; }
 wrapPythonPrograms() { :; }
 

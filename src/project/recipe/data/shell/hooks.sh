@@ -85,6 +85,13 @@ kilnSelection() {
   echo "$all"
 }
 
+kilnUseVendoredCrates() {
+  export CARGO_HOME=$HOME/.cargo CARGO_NET_OFFLINE=true
+  mkdir -p "$CARGO_HOME"
+  printLines '[source.crates-io]' 'replace-with = "vendored"' '[source.vendored]' \
+    "directory = '$cargoDeps'" > "$CARGO_HOME/config.toml"
+}
+
 if kilnHas cmake && [[ -z $dontUseCmakeConfigure ]]; then
   : "${configurePhase:=cmakeConfigurePhase}"
 fi
@@ -98,6 +105,14 @@ if kilnHas pytest && [[ -z $dontUsePytestCheck && -z $checkPhase$installCheckPha
 fi
 # The engine runs nvcc's stages side by side itself, so the cores are not divided.
 if kilnHas nvcc-threads; then kilnNvccThreads=${nvccThreads:-1}; fi
+if kilnHas driver-runpath; then postFixupHooks+=(kilnAddDriverRunpaths); fi
+if kilnHas cuda; then
+  export CUDAToolkit_ROOT=${CUDAToolkit_ROOT:-$CUDA_HOME}
+  if [[ -z $dontSetupCUDAToolkitCompilers ]]; then export CUDAHOSTCXX=${CUDAHOSTCXX:-$CXX}; fi
+fi
+# Open MPI's wrappers would otherwise start the compiler that they were built with.
+if kilnHas mpi; then export OMPI_CC=${OMPI_CC:-$CC} OMPI_CXX=${OMPI_CXX:-$CXX}; fi
+if kilnHas cargo && [[ -n $cargoDeps ]]; then preConfigureHooks+=(kilnUseVendoredCrates); fi
 if kilnHas bin-to-path; then PATH=${!outputBin}/bin:$PATH; fi
 if kilnHas abi-check && [[ -n $doAbiCheck ]]; then
   # shellcheck disable=SC2016

@@ -122,18 +122,6 @@ installPhase() {
   runHook postInstall
 }
 
-fixupPhase() {
-  runHook preFixup
-  if [[ $outputInclude != out && -z $dontMoveToOutputs && ${moveToDev-1} ]]; then
-    local folder
-    moveToOutput include "${!outputInclude}"
-    for folder in lib/cmake lib/pkgconfig share/pkgconfig; do
-      moveToOutput "$folder" "${!outputDev}"
-    done
-  fi
-  runHook postFixup
-}
-
 installCheckPhase() {
   runHook preInstallCheck
   if [[ -n $installCheckTarget ]]; then kilnMake '' installCheckFlags installCheckTarget; fi

@@ -58,7 +58,7 @@ pythonDepsPhase() {
 pypaInstallPhase() {
   runHook preInstall
   kilnFindWheel
-  kilnTool install-wheel "$kilnWheel" "$out" "$kilnSite" "$kilnPython"
+  kilnTool install-wheel "$kilnWheel" "$out" "$kilnSite" "$kilnPython" "$kilnPythonPath"
   export PYTHONPATH=$kilnSite${PYTHONPATH:+:$PYTHONPATH}
   runHook postInstall
 }
@@ -67,7 +67,7 @@ pypaInstallPhase() {
 kilnFinish() {
   local installed=("$kilnSite"/*.dist-info)
   if [[ -n $kilnWheelFolder && ${#installed[@]} != 0 ]]; then
-    kilnTool pack-wheel "$kilnSite" "$kilnWheelFolder" "$kilnWheel"
+    kilnTool pack-wheel "$kilnSite" "$kilnWheelFolder" "$kilnWheel" "$kilnDriverLink/lib"
   fi
 }
 

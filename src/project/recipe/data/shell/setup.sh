@@ -9,10 +9,13 @@ shopt -s inherit_errexit nullglob
 set -E
 trap 'kilnStatus=$?; if [[ $- == *e* ]]; then exit "$kilnStatus"; fi' ERR
 
+EXECIGNORE=$TORCHKILN_HIDDEN_PROGRAMS # See hiding.h.
+
 kilnOwn=${BASH_SOURCE[0]%/*}
 source "$kilnOwn/attrs.sh"
 source "$kilnOwn/functions.sh"
 source "$kilnOwn/phases.sh"
+source "$kilnOwn/fixup.sh"
 source "$kilnOwn/hooks.sh"
 if [[ $kilnBuilder == python ]]; then source "$kilnOwn/python.sh"; fi
 

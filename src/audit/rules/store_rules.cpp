@@ -1,0 +1,52 @@
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "audit/rules/rules.h"
+
+namespace kiln::audit {
+namespace {
+
+// The store may lie anywhere, so it is known by the folders in it that builds are given.
+void FindStorePaths(std::string_view bytes, std::set<std::string>& paths) {
+  constexpr std::string_view kEnds("\0\n\"' :;=", 8);
+  const char* end = bytes.data() + bytes.size();
+  for (const char* at = bytes.data(); at != end && paths.size() < 3; ++at) {
+    at = static_cast<const char*>(memmem(at, end - at, "-1/", 3));
+    if (at == nullptr) return;
+    const std::string_view before(bytes.data(), at);
+    const Strings folders = {"/recipes", "/toolchain", "/toolkit", "/shims"};
+    if (std::ranges::none_of(folders, [&](const auto& name) { return before.ends_with(name); })) {
+      continue;
+    }
+    std::string_view path = bytes.substr(before.find_last_of(kEnds) + 1);
+    path = path.substr(0, path.find_first_of(kEnds));
+    // A header's name, in a message or in debug data, is never opened.
+    if (path.starts_with('/') && !Contains(path, "/include") &&
+        !Contains(path, "/recipes-1/work/")) {
+      paths.emplace(path.substr(0, 300));
+    }
+  }
+}
+
+}  // namespace
+
+void CheckStorePaths(const Context& context, Findings& findings) {
+  const auto check = [&](const std::string& name, std::string_view bytes) {
+    std::set<std::string> paths;
+    FindStorePaths(bytes, paths);
+    if (paths.empty()) return;
+    findings.push_back(
+        {"store-path", Severity::kWarning, name,
+         "it holds paths into torchkiln's store: " + ListSome({paths.begin(), paths.end()}, 2),
+         "the wheel works only where those exist; `torchkiln repair` bundles the "
+         "libraries of a search path"});
+  };
+  for (const auto& file : context.subject.files) check(file->name, file->content.bytes());
+  for (const std::string& name : context.subject.wheel->Files()) {
+    if (name.ends_with(".py") || name.ends_with(".cmake"))
+      check(name, context.subject.wheel->Map(name).bytes());
+  }
+}
+
+}  // namespace kiln::audit
