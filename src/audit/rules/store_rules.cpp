@@ -21,9 +21,9 @@ void FindStorePaths(std::string_view bytes, std::set<std::string>& paths) {
     }
     std::string_view path = bytes.substr(before.find_last_of(kEnds) + 1);
     path = path.substr(0, path.find_first_of(kEnds));
+    path.remove_prefix(path.find('/'));  // Cython joins its strings with nothing between them.
     // A header's name, in a message or in debug data, is never opened.
-    if (path.starts_with('/') && !Contains(path, "/include") &&
-        !Contains(path, "/recipes-1/work/")) {
+    if (!Contains(path, "/include") && !Contains(path, "/recipes-1/work/")) {
       paths.emplace(path.substr(0, 300));
     }
   }

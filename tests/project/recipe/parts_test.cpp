@@ -32,10 +32,11 @@ TEST(RecipeCmakeReport, NamesTheInputThatWouldSupplyEachPackage) {
         "-- Build files have been written to: /build", "    not a variable"}) {
     report.See(line);
   }
-  EXPECT_THAT(report.Take(),
-              ElementsAre(HasSubstr("cuda_cccl supplies it (pip install nvidia-cuda-cccl-cu12"),
-                          HasSubstr("Exotic was not found; no known input"),
-                          HasSubstr("USE_CUPTTI was set")));
+  EXPECT_THAT(
+      report.Take(),
+      ElementsAre(HasSubstr("cuda_cccl supplies it (conda install -c conda-forge cuda-cccl"),
+                  HasSubstr("Exotic was not found; no known input"),
+                  HasSubstr("USE_CUPTTI was set")));
 }
 
 TEST(RecipeLinks, MergingPrefersTheFirstAndAddsUnversionedNames) {
