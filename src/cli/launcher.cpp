@@ -12,6 +12,7 @@
 #include "base/foreground.h"
 #include "base/interrupt.h"
 #include "base/spawn.h"
+#include "compile/cache/real_paths.h"
 #include "compile/command/arguments.h"
 #include "shim/client.h"
 #include "shim/jit_ninja.h"
@@ -53,15 +54,17 @@ CompileFlags FlagsFromVariable() {
 }
 
 Strings RetargetAsAsked(const Strings& argv) {
-  const std::string archs = FlagsFromVariable().toolchain.archs;
-  if (archs.empty() || compile::DriverOf(argv[0]) != compile::Driver::kNvcc) return argv;
-  return shim::Retarget(argv, toolchain::ParseCudaArchs(archs, "--arch")).argv;
+  const toolchain::Selection asked = FlagsFromVariable().toolchain;
+  if (asked.archs.empty() || compile::DriverOf(argv[0]) != compile::Driver::kNvcc) return argv;
+  const toolchain::CudaArchs archs = toolchain::ParseCudaArchs(asked.archs, "--arch");
+  return shim::Retarget(argv, archs, shim::ParseRetargetMode(asked.retarget)).argv;
 }
 
 // Signals end it as they would a compiler, and its steps with it.
-compile::Outcome CompileHere(const compile::Request& request) {
+compile::Outcome CompileHere(compile::Request request) {
   InstallStopHandler();
   CompileFlags flags = FlagsFromVariable();
+  if (flags.real_paths) request.env[compile::kRealPathsVariable] = "1";
   Session session(flags.session, flags.env);
   session.Finish();  // The build system shows the progress.
   compile::Compiler compiler(session.engine(), flags.compile());

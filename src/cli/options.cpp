@@ -7,7 +7,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "compile/cache/real_paths.h"
 #include "project/hub/manifest.h"
+#include "project/python/editable.h"
+#include "project/single_file.h"
 
 namespace kiln::cli {
 namespace {
@@ -132,6 +135,24 @@ void ResolveMirrors(const Settings& settings, Strings& mirrors) {
   }
 }
 
+void ResolveEditable(project::SourceKind kind, ProjectFlags& flags) {
+  const project::BuildOptions& options = flags.options;
+  if (flags.editable) {
+    if (kind != project::SourceKind::kPython || !fs::is_directory(options.source) ||
+        !options.python.patches.empty() || !options.matrix.torch.empty()) {
+      throw InputError("-e takes the folder of a Python package, without --patch or --torch",
+                       "for a Hub kernel or a single file, pass --real-paths instead");
+    }
+    flags.common.real_paths = true;
+    flags.common.overrides[project::python::kEditableVariable] = "1";
+  } else if (flags.common.real_paths && kind != project::SourceKind::kHub &&
+             !project::IsSingleFile(options.source)) {
+    throw InputError(
+        fmt::format("--real-paths does not apply to {}, which is built in a copy", options.source),
+        "pass -e to build the folder of a Python package in place");
+  }
+}
+
 void ResolveHub(const Settings& settings, project::HubOptions& hub) {
   FillIfEmpty(hub.ops_id, settings.Text("ops-id"));
   if (hub.hipify_exclude.empty()) hub.hipify_exclude = settings.List("hipify-exclude");
@@ -163,6 +184,8 @@ void CompileFlags::AddTo(std::vector<Option>& options) {
           {"--env", "NAME=VALUE", "Set a variable for the build; may be repeated", &assignments},
           {"--kernels", "all|on-demand|FILE",
            "Compile kernel templates now, at their first use, or now if FILE lists them", &kernels},
+          {"--real-paths", "",
+           "Keep your files' paths in __FILE__, line tables and debug information", &real_paths},
           {"--no-prune", "", "Compile Torch's headers whole", &no_prune},
           {"--verify", "", "Also compile unpruned, and fail where the results differ", &verify},
       });
@@ -182,6 +205,7 @@ void CompileFlags::Resolve(const Settings& settings) {
     }
     overrides[assignment.substr(0, equals)] = assignment.substr(equals + 1);
   }
+  if (real_paths) overrides[compile::kRealPathsVariable] = "1";
   for (const auto& [name, value] : overrides) env[name] = value;
   if (verify && no_prune) {
     throw InputError("--verify compares a pruned build with an unpruned one",
@@ -240,6 +264,7 @@ std::vector<Option> ProjectFlags::Describe() {
        &options.hub.hipify_exclude},
   };
   const std::vector<Option> packages = {
+      {"-e,--editable", "", "Build a folder in place and install it, with --real-paths", &editable},
       {"--patch", "FILE", "Apply this patch to a copy of the source", &options.python.patches},
       {"--config-setting", "NAME=VALUE", "Pass this to its build backend",
        &options.python.config_settings},
@@ -272,6 +297,7 @@ project::SourceKind ProjectFlags::Resolve() {
   const project::SourceKind kind = project::KindOf(options.source);
   RefuseForeignOptions(options, kind);
   RefuseBadValues(options);
+  ResolveEditable(kind, *this);
   log::SetVerbose(common.session.verbose);
   const Settings settings(options.source);
   common.Resolve(settings);

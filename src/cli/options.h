@@ -16,6 +16,7 @@ struct CompileFlags {
   toolchain::Selection toolchain;
   Strings assignments;  // --env
   bool no_prune = false;
+  bool real_paths = false;
   bool verify = false;
   std::string kernels;  // "all", "on-demand" or a file.
   SessionOptions session;
@@ -35,6 +36,7 @@ struct ProjectFlags {
   CompileFlags common;
   std::string output;
   std::string lock;
+  bool editable = false;
   bool json = false;
   project::BuildOptions options;  // Complete after Resolve.
 

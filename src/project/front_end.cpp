@@ -7,8 +7,10 @@
 
 #include "base/error.h"
 #include "project/hub/hub.h"
+#include "project/python/editable.h"
 #include "project/python/python.h"
 #include "project/recipe/recipe.h"
+#include "project/single_file.h"
 
 namespace kiln::project {
 namespace {
@@ -33,9 +35,15 @@ SourceKind KindOfFolder(const fs::path& folder) {
 bool IsSpelledAsPath(const std::string& source) {
   if (Contains(source, "://") || source.starts_with("git@")) return false;
   if (source.empty() || std::isalnum(static_cast<unsigned char>(source[0])) == 0) return true;
-  const Strings endings = {".nix", ".toml", ".py", ".gz", ".tgz", ".zip", ".xz", ".bz2", ".whl"};
+  const Strings endings = {".nix", ".toml", ".py",  ".gz", ".tgz", ".zip",
+                           ".xz",  ".bz2",  ".whl", ".cu", ".cpp"};
   return Contains(source, "/") ||
          std::ranges::any_of(endings, [&](const auto& end) { return source.ends_with(end); });
+}
+
+BuildPlan PlanPython(const Context& context) {
+  const bool editable = context.options.env.contains(python::kEditableVariable);
+  return editable ? python::PlanEditable(context) : python::PlanPackage(context);
 }
 
 }  // namespace
@@ -53,9 +61,10 @@ SourceKind KindOf(const std::string& source) {
 }
 
 FrontEnd OpenFrontEnd(const std::string& source) {
+  if (IsSingleFile(source)) return {PlanSingleFile, DescribeSingleFile};
   switch (KindOf(source)) {
     case SourceKind::kHub: return {hub::PlanKernel, hub::DescribeKernel, hub::IdentifyVariant};
-    case SourceKind::kPython: return {python::PlanPackage, python::DescribePackage};
+    case SourceKind::kPython: return {PlanPython, python::DescribePackage};
     case SourceKind::kRecipe: return {recipe::PlanRecipe, recipe::DescribeRecipe};
   }
   throw InputError("this kind of source is not supported");

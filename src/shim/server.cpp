@@ -180,6 +180,10 @@ struct Server::State {
     }
     if (!outcome.receipt) report.receipts.reset();
     if (report.receipts && outcome.receipt) report.receipts->push_back(*outcome.receipt);
+    // Warnings, and reports such as that of -Xptxas=-v, would be held back with the build's output.
+    if (outcome.ok() && options.show_failure && notes.insert(outcome.err).second) {
+      options.show_failure(outcome.err);
+    }
     if (outcome.ok() || finishing) return;
     report.failure = outcome.out + outcome.err;
     report.advice = toolchain::AdviceFor(report.failure);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compile/cache/real_paths.h"
+
 namespace kiln::compile {
 namespace {
 
@@ -45,6 +47,7 @@ PathMap PathMap::For(const Request& request, const Arguments& options) {
   if (map.RootOf(request.cwd.native()) == nullptr && !IsWithin("/usr/include", request.cwd)) {
     map.Add("cwd", request.cwd);
   }
+  KeepRealPaths(request, options, map.roots_);
   return map;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "compile/safety/guards.h"
+#include "compile/safety/own_error.h"
 #include "compile/safety/target_libraries.h"
 #include "compile/safety/verify.h"
 
@@ -77,6 +78,10 @@ Task<Result> RetryUntilSafe(Job& job, const Task<Attempt>& first, const MakeAtte
   return engine::Then({first}, [&job, first, attempt] {
     const std::string why = WhyUnusable(job, *first);
     if (why.empty()) return Accept(job, first, attempt);
+    if (first->status != 0 &&
+        IsErrorOfTheSource(first->diagnostics, job.invocation.source, job.scratch.path())) {
+      return engine::Ready(ResultOf(*first));
+    }
     log::Detail(fmt::format("{}: pruning again, more cautiously, since {}", job.subject, why));
     if (first->status != 0) log::Detail(job.map.UnmapText(first->diagnostics));
     const Task<Attempt> cautious = attempt(prune::Depth::kCautious);

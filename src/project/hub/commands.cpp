@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "project/hub/name_users.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::hub {
@@ -35,6 +36,10 @@ class CommandWriter {
     const fs::path cwd = converted ? plan_.HipDir() : plan_.project.root;
     Strings argv = Driver(unit);
     if (!shader) Append(argv, Definitions());
+    if (!shader && MayUseName(unit, argv)) {
+      argv.push_back(fmt::format("-D{}_EXTENSION_NAME={}", torch_ != nullptr ? "TORCH" : "TVM_FFI",
+                                 plan_.ops_name));
+    }
     Append(argv, Includes(unit));
     Append(argv, SectionFlags(unit));
     const fs::path object = plan_.build_dir / (ObjectStem(unit) + (shader ? ".air" : ".o"));
@@ -60,6 +65,15 @@ class CommandWriter {
 
  private:
   Strings UserFlags(const char* variable) const { return ShellSplit(Lookup(env_, variable)); }
+
+  // A flag may define another macro by it, or include a file.
+  bool MayUseName(const Unit& unit, const Strings& argv) const {
+    const std::string flags = Join(argv, " ") + Join(unit.flags, " ");
+    return unit.binding || name_users_.contains(unit.source) || MentionsTheName(flags) ||
+           std::ranges::any_of(name_users_, [&](const fs::path& file) {
+             return Contains(flags, file.filename().native());
+           });
+  }
 
   // Unique and plain, whatever the source is called.
   static std::string ObjectStem(const Unit& unit) {
@@ -140,11 +154,8 @@ class CommandWriter {
 
   Strings Definitions() const {
     Strings flags = toolchain::FindBackend(target_.backend)->kernel_defines;
-    if (torch_ == nullptr) {
-      flags.push_back("-DTVM_FFI_EXTENSION_NAME=" + plan_.ops_name);
-      return flags;
-    }
-    Append(flags, {"-DTORCH_EXTENSION_NAME=" + plan_.ops_name, "-DPy_LIMITED_API=3",
+    if (torch_ == nullptr) return flags;
+    Append(flags, {"-DPy_LIMITED_API=3",
                    fmt::format("-D_GLIBCXX_USE_CXX11_ABI={}", torch_->cxx11_abi ? 1 : 0),
                    "-DUSE_DISTRIBUTED", "-DUSE_C10D_GLOO", "-DUSE_RPC", "-DUSE_TENSORPIPE"});
     if (tools_.cuda) flags.emplace_back("-DUSE_C10D_NCCL");
@@ -208,6 +219,7 @@ class CommandWriter {
   const Environment& env_;
   const Plan& plan_;
   const Target& target_;
+  const std::set<fs::path> name_users_ = FilesThatMayUseTheName(plan_.project);
   toolchain::Toolchain tools_;
   const toolchain::Torch* torch_ = nullptr;  // Null for tvm-ffi.
 };

@@ -27,6 +27,7 @@ from kiln_requirements import installed, packaging, unmet
 sys.path.pop(0)  # The project must not see this folder.
 REPLY_FILE = sys.argv.pop()
 REQUEST = json.load(sys.stdin)
+KIND = "editable" if os.environ.pop("TORCHKILN_EDITABLE", "") else "wheel"
 NOTES: list[str] = []
 REPLIED = 3  # The status of a forked process that has answered for us.
 
@@ -123,7 +124,7 @@ def require_for_other_backend(settings: Any) -> None:
     pid = os.fork()
     if pid == 0:
         try:
-            hook = getattr(load_backend(), "get_requires_for_build_wheel", None)
+            hook = getattr(load_backend(), f"get_requires_for_build_{KIND}", None)
             require(REQUEST["requires"] + list(hook(settings) if hook else []), REPLIED)
         except BaseException:
             traceback.print_exc()
@@ -145,7 +146,7 @@ def main() -> None:
     elif REQUEST["check_requirements"]:
         require_for_other_backend(settings)
     try:
-        wheel = load_backend().build_wheel(os.path.dirname(REPLY_FILE), settings)
+        wheel = getattr(load_backend(), f"build_{KIND}")(os.path.dirname(REPLY_FILE), settings)
     except ModuleNotFoundError as error:
         if error.name == "pkg_resources":  # setuptools 82 removed it.
             require(["setuptools<82"])
