@@ -21,7 +21,8 @@ Job::Job(Services& services, const Request& request, const Invocation& invocatio
       invocation(invocation),
       map(map),
       files(services.engine.store(), request),
-      env(StepEnvironment::Of(request)),
+      wrapping(services.tools.WrappingOf(request)),
+      env(StepEnvironment::Of(request, wrapping.variables)),
       scratch(services.engine.store().MakeScratch()),
       subject(SubjectOf(request, invocation, map)),
       why_missed_(std::move(why_missed)),
@@ -47,6 +48,20 @@ engine::Step Job::OpenStep(engine::Work work, Strings argv) const {
   step.env["TMPDIR"] = scratch.path();
   if (step.confinement) step.confinement->writable.push_back(scratch.path());
   return step;
+}
+
+const engine::Observer& Job::Observe(engine::Step& step) {
+  auto& observer = Make<engine::Observer>(scratch.path());
+  observer.Attach(step.argv.at(0), step.env, step.confinement);
+  return observer;
+}
+
+engine::Observation Job::RecordObserved(const engine::Observer& observer) {
+  engine::Observation seen = observer.Finish(request.cwd);
+  const std::lock_guard lock(mutex_);
+  recorder_.AddObserved(seen, {scratch.path(), fs::weakly_canonical(scratch.path())});
+  if (seen.used_local_time) recorder_.MarkUnreliable("it uses the time of day");
+  return seen;
 }
 
 engine::Step Job::ClosedStep(engine::Work work, const std::vector<fs::path>& tool) {
@@ -78,6 +93,17 @@ engine::Content Job::OnDisk(std::string bytes) const {
   return engine::Content::OnDisk(services.engine.store(), std::move(bytes));
 }
 
+void Job::NoteDeclarations(const Digest& digest) {
+  const std::lock_guard lock(mutex_);
+  declarations_ = digest;
+}
+
+Digest Job::declarations() const {
+  const std::lock_guard lock(mutex_);
+  if (!declarations_) throw Unsupported("nvcc's plan has a front end before the host's text");
+  return *declarations_;
+}
+
 void Job::Record(const std::function<void(ReadRecorder&)>& record) {
   const std::lock_guard lock(mutex_);
   record(recorder_);
@@ -86,6 +112,15 @@ void Job::Record(const std::function<void(ReadRecorder&)>& record) {
 void Job::Conclude(const Digest& key, Result& result) {
   const std::lock_guard lock(mutex_);
   for (const fs::path& tool : tools_) recorder_.AddFile(tool, Read::kOtherFile);
+  for (const std::string& file : wrapping.files) recorder_.AddFile(file, Read::kOtherFile);
+  recorder_.AddVariables(wrapping.variables);
+  // The paths that options name as such are mapped in the key. Any other may reach the compiler.
+  for (const Argument& option : invocation.options) {
+    const bool is_prefix_map = Contains(option.name, "-prefix-map=");
+    if (!option.NamesPath() && !is_prefix_map)
+      recorder_.NotePathsIn(option.name + " " + option.value);
+  }
+  for (const auto& [name, value] : env.keyed) recorder_.NotePathsIn(value);
   for (const Task<engine::StepResult>& program : programs_) {
     if (!program.has_value()) continue;
     ++result.steps;

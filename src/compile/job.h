@@ -14,7 +14,6 @@
 #include "compile/cache/tools.h"
 #include "compile/command/invocation.h"
 #include "compile/settings.h"
-#include "compile/text/preprocessed.h"
 #include "engine/engine.h"
 
 namespace kiln::compile {
@@ -26,7 +25,6 @@ struct Services {
   engine::Engine& engine;
   CompileSettings options;
   ToolCache tools;
-  Memo<std::string, HeaderFacts> header_facts;  // By fingerprint.
 };
 
 // What a driver makes of a command: a result that may be cached, or, where only the command itself
@@ -48,6 +46,7 @@ class Job {
   const Invocation& invocation;
   const PathMap& map;
   const FileView files;
+  const Wrapping& wrapping;
   const StepEnvironment env;
   const TempDir scratch;
   const std::string subject;
@@ -66,11 +65,18 @@ class Job {
   engine::Estimate EstimateOf(std::string kind, std::string detail, double guess) const;
   // A step in the command's own folder, which may write in `scratch`.
   engine::Step OpenStep(engine::Work work, Strings argv) const;
+  // Has an open step observed. Once it has ended, RecordObserved adds all that it read.
+  const engine::Observer& Observe(engine::Step& step);
+  engine::Observation RecordObserved(const engine::Observer& observer);
   // A step that depends on its inputs and on `tool`, whose first file is the program.
   engine::Step ClosedStep(engine::Work work, const std::vector<fs::path>& tool);
   // The engine's Program, counted towards this command.
   Task<engine::StepResult> Program(engine::Step step);
   engine::Content OnDisk(std::string bytes) const;
+
+  // The DigestOfDeclarations of a CUDA source's host pass, once Preprocess has noted it.
+  void NoteDeclarations(const Digest& digest);
+  Digest declarations() const;
 
   // Calls `record` with the list of reads, which it has to itself meanwhile.
   void Record(const std::function<void(ReadRecorder&)>& record);
@@ -79,7 +85,8 @@ class Job {
 
  private:
   std::string why_missed_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::optional<Digest> declarations_;
   ReadRecorder recorder_;
   std::vector<fs::path> tools_;
   std::vector<Task<engine::StepResult>> programs_;

@@ -179,6 +179,8 @@ Progress Engine::progress() const {
           there.oldest.empty() ? here.oldest : there.oldest};
 }
 
+bool Engine::has_cluster() const { return state_->settings.cluster != nullptr; }
+
 int Engine::jobs() const { return state_->Jobs(); }
 std::uint64_t Engine::memory_budget_bytes() const { return state_->watch.budget_bytes(); }
 Accounts& Engine::accounts() { return state_->accounts; }

@@ -81,6 +81,7 @@ class Engine {
   Accounts& accounts();
   Totals totals() const;
   Progress progress() const;
+  bool has_cluster() const;
   int jobs() const;  // How many steps can run at once, a cluster's included.
   std::uint64_t memory_budget_bytes() const;
   store::Store& store();

@@ -132,8 +132,7 @@ Observer::Observer(const fs::path& scratch, bool wants_variables)
   const fs::path path = folder_ / events::kFileName;
   log_ = Fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   const events::Header header{.end = sizeof header, .wants_variables = wants_variables};
-  if (!log_ || !WriteAll(log_.get(), {reinterpret_cast<const char*>(&header), sizeof header}) ||
-      ftruncate(log_.get(), events::kCapacity) != 0) {
+  if (!log_ || !WriteAll(log_.get(), {reinterpret_cast<const char*>(&header), sizeof header})) {
     ThrowSystemError("cannot write " + path.string());
   }
 }

@@ -119,6 +119,7 @@ Layout::Layout(const fs::path& store_root, const Environment& env)
   for (const char* variable : {"CC", "CXX", "CUDAHOSTCXX", "CUDACXX", "PYTORCH_NVCC"}) {
     AddNamedCompiler(variable, plain);
   }
+  BypassOtherCaches(plain);
   AddPythonHooks();
 }
 
@@ -185,6 +186,26 @@ void Layout::AddToolkit(const Strings& variables, const std::string& driver) {
   }
   for (const std::string& variable : variables) env_[variable] = view;
   PrependTo(env_, "PATH", view / "bin");
+}
+
+// Torch, CMake and others put a cache that they find in front of each compiler. It takes the shim
+// for the compiler, so it would answer with an object from a build with other settings.
+void Layout::BypassOtherCaches(const Environment& plain) {
+  for (const char* name : {"TORCH_NO_COMPILER_WRAPPER", "CCACHE_DISABLE", "SCCACHE_RECACHE"}) {
+    env_[name] = "1";
+  }
+  for (const char* name : {"ccache", "sccache"}) {
+    const std::optional<fs::path> cache = FindProgram(name, plain);
+    if (!cache) continue;
+    const fs::path bin = folder_ / HashedName("bypass", Hasher().Add(cache->native()));
+    WriteIfDifferent(bin / name,
+                     fmt::format("#!/bin/sh\n"
+                                 "case $1 in -* | '') exec {} \"$@\" ;; esac\n"
+                                 "exec \"$@\"\n",
+                                 ShellQuote(cache->native())),
+                     true);
+    PrependTo(env_, "PATH", bin);
+  }
 }
 
 void Layout::AddPythonHooks() {

@@ -49,6 +49,7 @@ class Layout {
   fs::path AddCompilers(const std::map<std::string, fs::path>& compilers);
   void AddNamedCompiler(const char* variable, const Environment& plain);
   void AddToolkit(const Strings& variables, const std::string& driver);
+  void BypassOtherCaches(const Environment& plain);
   void AddPythonHooks();
   void AddShim(const fs::path& shim, const fs::path& compiler);
 

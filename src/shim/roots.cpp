@@ -46,7 +46,11 @@ fs::path SourceRoot(const fs::path& file, const fs::path& cwd, const fs::path& b
   if (folder == build && !HoldsAny(build, {"setup.py", "pyproject.toml"})) return {};
   fs::path project = ProjectAround(folder);
   if (!project.empty()) return project;
-  return IsWithin(file, build) ? fs::path() : folder;
+  if (IsWithin(file, build)) return {};
+  // With nothing to mark a project, m1/a.cu and m2/a.cu are two files of the one where we began.
+  std::error_code error;
+  const fs::path start = fs::current_path(error);
+  return build.empty() && start.has_relative_path() && IsWithin(folder, start) ? start : folder;
 }
 
 bool IsUnderAny(const fs::path& path, const std::vector<compile::Root>& roots) {

@@ -6,7 +6,7 @@
 #include "compile/command/nvcc_plan.h"
 #include "compile/command/unsupported.h"
 #include "compile/compiler.h"
-#include "compile/drivers/nvcc.h"
+#include "compile/drivers/module_id.h"
 #include "compile/text/preprocessed.h"
 
 namespace kiln::compile {
@@ -80,7 +80,7 @@ TEST(PathMap, TheInnerRootWinsAndDiagnosticsGetTheirPathsBack) {
 TEST(ModuleId, DependsOnTheObjectButNotOnTheCheckout) {
   const auto id = [](const std::string& root, const std::string& object) {
     const Request request{.argv = {"/bin/nvcc", "-c", root + "/a.cu", "-o", object}, .cwd = root};
-    return ModuleId(request, Interpret(request), PathMap({{"source", root}}, root));
+    return PlaceOfModule(request, Interpret(request), PathMap({{"source", root}}, root));
   };
   EXPECT_EQ(id("/p", "temp.311/p/a.o"), id("/q", "temp.312/q/a.o"));
   EXPECT_NE(id("/p", "one/a.o"), id("/p", "two/a.o"));
@@ -128,20 +128,18 @@ TEST(NvccPlan, ACutPlanIsRefused) {
 }
 
 TEST(Preprocessed, LeavesRawStringsAlone) {
-  const std::string raw = "int n = 1'0; auto s = R\"(\n#include <a>\n# 1 \"/p/b\" 1\n)\";\n";
-  IncludeTrace trace;
-  EXPECT_EQ(MapPreprocessed("# 0 \"/p/a.cpp\"\n#include \"c.h\"\n" + raw,
-                            PathMap({{"source", "/p"}}, "/p"), false, trace),
-            "# 0 \"/_kiln/source/a.cpp\"\n\n" + raw);
-  EXPECT_THAT(trace.includes, ElementsAre(Include{"/p", "c.h"}));
-  EXPECT_EQ(trace.files.size(), 1U);
+  const std::string raw = "int n = 1'0; auto s = R\"(\n#embed <a>\n# 1 \"/p/b\" 1\n)\";\n";
+  const MappedText mapped =
+      MapPreprocessed("# 0 \"/p/a.cpp\"\n" + raw, PathMap({{"source", "/p"}}, "/p"), false);
+  EXPECT_EQ(mapped.text, "# 0 \"/_kiln/source/a.cpp\"\n" + raw);
+  EXPECT_EQ(mapped.files.size(), 1U);
+  EXPECT_FALSE(mapped.names_other_files);
 }
 
-TEST(Preprocessed, FindsWhatHasIncludeMayAskAbout) {
-  const HeaderFacts facts = ScanHeader(
-      "#if A < 3 && \\\r\n HAS(<a/b.h>)\n#  define NEXT \"c.h\"\n#define SAY(x) puts(\"no\"), x\n");
-  EXPECT_THAT(facts.tested_names, ElementsAre("a/b.h", "c.h"));
-  EXPECT_FALSE(facts.uses_clock);
+TEST(Depfile, IsReadAsItIsWritten) {
+  Strings files = {"a b.c", "$x#.h", "c:d.h"};
+  files.resize(20, "/a/longer/name.h");
+  EXPECT_EQ(FilesInDepfile(FormatDepfile({.targets = {"o"}, .phony_targets = true}, files)), files);
 }
 
 }  // namespace

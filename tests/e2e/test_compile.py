@@ -127,14 +127,15 @@ def test_the_time_of_day_and_embedded_files_are_never_stale(folder):
     for content in "AB":
         write_files(project.path, {"main.cpp": returns("blob[0]", embed), "blob": content})
         assert project.value() == ord(content)
-        assert project.last["fallback"] == 1
+        assert project.value() == ord(content)
+        assert project.last["run"] == 0
 
 
 def test_a_source_edited_during_its_compile_is_not_remembered(folder):
     edit_after_reading = f"""\
 #!/bin/sh
 {shutil.which("g++")} "$@" || exit
-case "$*" in *-dI*) if [ -e edited.cpp ]; then mv edited.cpp main.cpp; fi ;; esac
+case "$*" in *-c*main.cpp*) if [ -e edited.cpp ]; then mv edited.cpp main.cpp; fi ;; esac
 """
     project = folder(
         {"main.cpp": returns(5), "edited.cpp": returns(6), "bin/g++": edit_after_reading}
@@ -304,7 +305,7 @@ def test_verify_fails_where_the_two_builds_differ(folder, tmp_path):
     project = folder({"main.cpp": returns(0, "#include <reg.h>")})
     command = ["g++", f"-I{standard}", "-c", "main.cpp"]
     messages = project.run(*command, options=["--verify"], status=1)["messages"]
-    assert "static initialiser lost: guard variable for Reg<int>::x" in messages
+    assert "the static initialiser _GLOBAL__sub_I_main is lost" in messages
 
 
 def test_kernels_that_library_templates_launch_survive(folder, tmp_path):

@@ -63,17 +63,19 @@ def test_a_script_writes_only_in_its_own_folders(attempt, kiln, tmp_path):
 
 @confined
 def test_a_script_sees_neither_the_home_folder_nor_credentials(attempt, tmp_path):
-    home = write(tmp_path / "home", {"private.h": "int private_value = 1;\n"})
+    home = write(tmp_path / "home", {"private.h": "int private_value = 1;\n", "flags": "-DV=1"})
     compile_it = f"['gcc', '-c', 'answer.c', '-include', '{home}/private.h']"
     statements = [
         f"open('{home}/private.h')",
         f"subprocess.run({compile_it}, check=True)",
+        f"subprocess.run(['gcc', '-c', 'answer.c', '@{home}/flags'], check=True)",
+        f"os.symlink('{home}', 'link'); assert not os.system('gcc -c answer.c @link/flags')",
         "os.environ['MY_TOKEN']",
         "os.environ['GIVEN_TOKEN']",
     ]
     env = {"HOME": str(home), "MY_TOKEN": "made up"}
     assert attempt(statements, "--env", "GIVEN_TOKEN=made up", env=env) == statements[-1:]
-    assert attempt(statements, "--sandbox=off", env=env) == statements[:2]
+    assert attempt(statements, "--sandbox=off", env=env) == statements[:4]
 
 
 @confined

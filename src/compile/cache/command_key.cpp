@@ -30,6 +30,7 @@ class KeyWriter {
       return Add(option.name.substr(to));
     }
     Add(option.name);
+    if (option.name.starts_with("-fuse-ld=")) return AddProgram("ld." + option.name.substr(9));
     if (option.name == "-ccbin") return AddHostCompiler(option.value);
     option.NamesPath() ? AddPath(option.value) : Add(option.value);
     if (Contains(option.name + option.value, "=native")) hasher_.Add(ProcessorDigest());
@@ -72,11 +73,13 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
     key.Add(invocation.language);
     key.Add(services.options.kernels.Key());
     key.AddPath(invocation.source);
+    // A compile from the source's own text tells us only of the headers that it is asked about.
+    key.Add(invocation.depfile && !invocation.depfile->system_headers ? "-MMD" : "");
   }
   const StepEnvironment env = StepEnvironment::Of(request);
-  if (invocation.action == Action::kCompileHip) key.Add(ModuleId(request, invocation, map));
+  if (invocation.action == Action::kCompileHip) key.Add(PlaceOfModule(request, invocation, map));
   if (invocation.action == Action::kCompileCuda) {
-    key.Add(ModuleId(request, invocation, map));
+    key.Add(PlaceOfModule(request, invocation, map));
     const std::string ccbin = Lookup(env.searches, "NVCC_CCBIN");
     if (!HasArgument(invocation.options, {"-ccbin"}))
       key.AddHostCompiler(ccbin.empty() ? "gcc" : ccbin);

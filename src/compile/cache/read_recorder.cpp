@@ -65,25 +65,23 @@ ReadRecorder::ReadRecorder(const FileView& files, const PathMap& map)
   }
 }
 
-std::string ReadRecorder::AddFile(const std::string& path, Read::Kind kind) {
+void ReadRecorder::AddFile(const std::string& path, Read::Kind kind) {
   Read& read = Find(path);
   if (read.fingerprint.empty()) {
     MarkUnreliable(path + " was read but cannot be found");
   } else if (read.kind == Read::kOtherFile) {
     read.kind = kind;
   }
-  return read.fingerprint;
 }
 
-bool ReadRecorder::Probe(const std::string& path) {
-  if (!index_.contains(path) && Contains(path, "/") && !FolderExists(FolderOf(path))) return false;
-  return !Find(path).fingerprint.empty();
-}
-
-void ReadRecorder::AddObserved(const engine::Observation& observation, const fs::path& scratch) {
+void ReadRecorder::AddObserved(const engine::Observation& observation,
+                               const std::vector<fs::path>& scratch) {
   if (!observation.incomplete.empty()) return MarkUnreliable(observation.incomplete);
   for (const engine::Access& access : observation.accesses) {
-    if (scratch.empty() || !access.path.starts_with(scratch.native())) AddAccess(access);
+    const auto holds = [&](const fs::path& folder) {
+      return access.path.starts_with(folder.native());
+    };
+    if (std::ranges::none_of(scratch, holds)) AddAccess(access);
   }
 }
 

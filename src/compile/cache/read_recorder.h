@@ -19,10 +19,9 @@ class ReadRecorder {
   ReadRecorder(const FileView& files, const PathMap& map);
 
   // Paths are as the compiler spelled them.
-  std::string AddFile(const std::string& path, Read::Kind kind);
-  bool Probe(const std::string& path);
-  // All that a step was seen to do, except in `scratch`.
-  void AddObserved(const engine::Observation& observation, const fs::path& scratch);
+  void AddFile(const std::string& path, Read::Kind kind);
+  // All that a step was seen to do, except in its `scratch` folders.
+  void AddObserved(const engine::Observation& observation, const std::vector<fs::path>& scratch);
   void AddVariables(const Strings& names);
   // A read inside a root is checked in whichever checkout the command next runs in. That is wrong
   // for `#include "/home/u/p/v.h"`, which a copy of p still takes from p. So where a file or an

@@ -1,51 +1,129 @@
 #include "compile/cache/tools.h"
 
+#include <algorithm>
+#include <cctype>
 #include <fstream>
+#include <iterator>
+#include <set>
 
+#include "compile/command/invocation.h"
 #include "compile/command/unsupported.h"
 #include "compile/drivers/hip.h"
+#include "engine/observer.h"
 #include "engine/sandbox.h"
 
 namespace kiln::compile {
 namespace {
 
-// A wrapper script may read any variable that it names.
-std::string ScriptText(const fs::path& program) {
+bool IsScript(const fs::path& program) {
   std::ifstream file(program, std::ios::binary);
-  if (file.get() != '#' || file.get() != '!') return "";
-  return TryReadFile(program).value_or("");
+  return file.get() == '#' && file.get() == '!';
 }
 
-bool WrapperMayRead(const std::string& script, const std::string& name) {
-  if (script.empty() || name == "PWD" || name == "_" || name == "TMPDIR") return false;
-  return Contains(script, "$" + name) || Contains(script, "${" + name) ||
-         Contains(script, "\"" + name + "\"") || Contains(script, "'" + name + "'") ||
-         Argument{name}.StartsWith(
-             {"NIX_CFLAGS", "NIX_LDFLAGS", "NIX_HARDENING", "SPACK_", "OMPI_"});
+// They differ from call to call and do not change an object, or we have seen to them already.
+bool IsNeverPassed(const std::string& name) {
+  const Argument variable{name};
+  return variable.Is({"_",
+                      "PWD",
+                      "OLDPWD",
+                      "SHLVL",
+                      "TMPDIR",
+                      "TMP",
+                      "TEMP",
+                      "TEMPDIR",
+                      "COLUMNS",
+                      "LINES",
+                      "LANG",
+                      "LANGUAGE",
+                      "COLORTERM",
+                      "NO_COLOR",
+                      "GCC_COLORS",
+                      "GCC_URLS",
+                      "MAKEFLAGS",
+                      "MFLAGS",
+                      "MAKELEVEL",
+                      "NVCC_PREPEND_FLAGS",
+                      "NVCC_APPEND_FLAGS",
+                      "PATH",
+                      "LD_LIBRARY_PATH",
+                      "LD_PRELOAD",
+                      "LD_AUDIT"}) ||
+         variable.StartsWith({"TERM", "LC_", "TORCHKILN_"});
 }
 
-Strings MemoKey(Strings argv, const Request& request) {
-  for (const auto& [name, value] : StepEnvironment::Of(request).All()) {
-    argv.push_back(name + "=" + value);
+bool IsSearchPath(const std::string& name) {
+  return Argument{name}.Is({"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH",
+                            "COMPILER_PATH", "GCC_EXEC_PREFIX", "NVCC_CCBIN"});
+}
+
+// An interpreter takes all variables at its start, so one counts as read if a script names it:
+// $NAME, ${NAME}, $ENV{NAME} or "NAME".
+void AddVariablesNamedIn(std::string_view script, std::set<std::string>& names) {
+  const auto is_part = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  for (std::size_t at = 0; (at = script.find_first_of("${\"'", at)) < script.size();) {
+    const char opening = script[at++];
+    const auto end = std::find_if_not(script.begin() + at, script.end(), is_part);
+    const std::string name(script.begin() + at, end);
+    const bool is_quoted = opening == '"' || opening == '\'';
+    if (name.empty() || std::isdigit(static_cast<unsigned char>(name[0])) != 0) continue;
+    if (!is_quoted || (end != script.end() && *end == opening)) names.insert(name);
   }
+}
+
+Wrapping ObserveWrapping(Strings argv, const Request& request, Environment env) {
+  const TempDir temporary;
+  engine::Observer observer(temporary.path(), true);
+  std::optional<engine::Confinement> confinement = request.confinement;
+  if (confinement) confinement->writable.push_back(temporary.path());
+  env["TMPDIR"] = temporary.path();
+  observer.Attach(argv[0], env, confinement);
+  const Command command{.argv = std::move(argv), .cwd = request.cwd, .env = std::move(env)};
+  RunProcess(confinement ? engine::Confine(command, *confinement) : command);
+
+  engine::Observation seen = observer.Finish(request.cwd);
+  seen.variables.erase("HOME");  // Most programs ask. A script that names it gets it.
+  Wrapping wrapping;
+  for (const engine::Access& access : seen.accesses) {
+    if (!access.path.starts_with('/')) {
+      wrapping.looks_in_cwd = wrapping.looks_in_cwd || access.path != ".";
+    } else if (access.kind == engine::Access::kRead && !IsWithin(access.path, temporary.path())) {
+      wrapping.files.push_back(access.path);
+    }
+    if (access.kind != engine::Access::kRead) continue;
+    const std::optional<std::string> text =
+        ReadForCommand(request.cwd / access.path, 1 << 20, request.confinement);
+    if (text && text->find('\0') == std::string::npos) AddVariablesNamedIn(*text, seen.variables);
+  }
+  std::ranges::copy_if(seen.variables, std::back_inserter(wrapping.variables), [](auto& name) {
+    return !IsNeverPassed(name) && !IsSearchPath(name) &&
+           name.find_first_of(" \n") == std::string::npos;
+  });
+  return wrapping;
+}
+
+Strings MemoKey(Strings argv, const Environment& env) {
+  for (const auto& [name, value] : env) argv.push_back(name + "=" + value);
   return argv;
 }
 
 }  // namespace
 
-StepEnvironment StepEnvironment::Of(const Request& request) {
+StepEnvironment StepEnvironment::Of(const Request& request, const Strings& also) {
   StepEnvironment env{.keyed = {{"LC_ALL", "C.UTF-8"}}};
-  const std::string script = ScriptText(request.argv.at(0));
+  // These wrappers put names together as they run.
+  const auto is_for_wrapper = [&](const Argument& variable) {
+    return variable.StartsWith({"NIX_CFLAGS", "NIX_LDFLAGS", "NIX_HARDENING", "SPACK_", "OMPI_"}) &&
+           IsScript(request.argv.at(0));
+  };
   for (const auto& [name, value] : request.env) {
     const Argument variable{name};
     if (variable.Is({"PATH", "LD_LIBRARY_PATH"})) {
       env.unkeyed[name] = value;
-    } else if (variable.Is({"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH",
-                            "COMPILER_PATH", "GCC_EXEC_PREFIX", "NVCC_CCBIN"})) {
+    } else if (IsSearchPath(name)) {
       env.searches[name] = value;
     } else if (variable.Is({"SOURCE_DATE_EPOCH", "LD_RUN_PATH", "CUDAFE_FLAGS", "PTXAS_FLAGS",
                             "INCLUDES", "SYSTEM_INCLUDES", "CCC_OVERRIDE_OPTIONS"}) ||
-               WrapperMayRead(script, name) ||
+               is_for_wrapper(variable) || std::ranges::binary_search(also, name) ||
                (IsHipcc(request.argv[0]) &&
                 variable.StartsWith({"HIP", "ROCM_", "DEVICE_LIB_PATH"}))) {
       env.keyed.emplace(name, value);
@@ -68,12 +146,29 @@ Environment StepEnvironment::All() const {
   return all;
 }
 
+const Wrapping& ToolCache::WrappingOf(const Request& request) {
+  const Driver driver = DriverOf(request.argv.at(0));
+  Strings argv = {request.argv[0], "-###", "-c", "-x", "c", "/dev/null"};
+  if (driver == Driver::kNvcc) {
+    argv[1] = "--dryrun";
+    const std::string host = ValueOf(ArgumentsOf(request), "-ccbin");
+    if (!host.empty()) argv.push_back("-ccbin=" + host);
+  }
+  Environment env = StepEnvironment::Of(request).All();
+  for (const auto& variable : request.env) {
+    if (!IsNeverPassed(variable.first)) env.insert(variable);
+  }
+  return wrappings_.Get(MemoKey(argv, env), [&] { return ObserveWrapping(argv, request, env); });
+}
+
+StepEnvironment ToolCache::EnvironmentOf(const Request& request) {
+  return StepEnvironment::Of(request, WrappingOf(request).variables);
+}
+
 const std::string& ToolCache::Ask(const Strings& argv, const Request& request) {
-  return answers_.Get(MemoKey(argv, request), [&] {
-    Command command{.argv = argv,
-                    .cwd = request.cwd,
-                    .env = StepEnvironment::Of(request).All(),
-                    .merge_output = true};
+  const Environment env = EnvironmentOf(request).All();
+  return answers_.Get(MemoKey(argv, env), [&] {
+    Command command{.argv = argv, .cwd = request.cwd, .env = env, .merge_output = true};
     if (request.confinement) command = engine::Confine(std::move(command), *request.confinement);
     const ProcessResult result = RunProcess(command);
     if (!result.ok()) throw Unsupported(argv[0] + " says: " + std::string(Trim(result.out)));
@@ -87,7 +182,7 @@ const HostTool& ToolCache::Host(const fs::path& driver, const Arguments& options
   for (const Argument& option : options) {
     if (option.name == "-B") prefix.push_back("-B" + (request.cwd / option.value).string());
   }
-  return hosts_.Get(MemoKey(prefix, request), [&] {
+  return hosts_.Get(MemoKey(prefix, EnvironmentOf(request).All()), [&] {
     const auto ask = [&](const std::string& question) {
       Strings argv = prefix;
       argv.push_back(question);
@@ -108,7 +203,7 @@ const HostTool& ToolCache::Host(const fs::path& driver, const Arguments& options
     }
     return HostTool{driver, is_clang,
                     locate(is_clang ? Strings{"clang", "as"} : Strings{"cc1plus", "cc1", "as"}),
-                    locate({"collect2", "ld", "lto1"})};
+                    FindProgram(ask("-print-prog-name=ld"), request.env)};
   });
 }
 

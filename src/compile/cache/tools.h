@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,8 @@ struct StepEnvironment {
       searches;         // Lists of folders, for the preprocessor and the linker: keyed once mapped.
   Environment unkeyed;  // They say where programs are, and those are keyed by content.
 
-  static StepEnvironment Of(const Request& request);
+  // `also` are those that a wrapper may read.
+  static StepEnvironment Of(const Request& request, const Strings& also = {});
   Environment All() const;
 };
 
@@ -28,17 +30,28 @@ struct HostTool {
   fs::path driver;
   bool is_clang = false;
   std::vector<fs::path> compile_files;  // The driver, the compilers proper and the assembler.
-  std::vector<fs::path> link_files;     // The driver and the linker.
+  std::optional<fs::path> linker;
+};
+
+// What stands between a compiler's name and its work: wrapper scripts and programs, profiles and
+// specs. It is found by observing a dry run that has all the request's variables.
+struct Wrapping {
+  Strings files;
+  Strings variables;  // Those that a program asked for or a script names, whether set or not.
+  bool looks_in_cwd = false;
 };
 
 // Asks compilers about themselves, each question once.
 class ToolCache {
  public:
+  const Wrapping& WrappingOf(const Request& request);
+  StepEnvironment EnvironmentOf(const Request& request);
   const HostTool& Host(const fs::path& driver, const Arguments& options, const Request& request);
   // What a command that reads no source prints, on both streams. Throws Unsupported if it fails.
   const std::string& Ask(const Strings& argv, const Request& request);
 
  private:
+  Memo<Strings, Wrapping> wrappings_;
   Memo<Strings, HostTool> hosts_;
   Memo<Strings, std::string> answers_;
 };

@@ -12,6 +12,23 @@ std::string QuoteForMake(std::string_view path) {
   return quoted;
 }
 
+Strings FilesInDepfile(std::string_view text) {
+  Strings files(1);
+  for (std::size_t at = text.find(':') + 1; at < text.size() && text[at] != '\n'; ++at) {
+    const std::string_view pair = text.substr(at, 2);
+    if (pair == "\\ " || pair == "\\\t" || pair == "\\#" || pair == "\\:" || pair == "$$") {
+      files.back() += text[++at];
+    } else if (text[at] == ' ' || pair == "\\\n") {
+      at += text[at] == ' ' ? 0 : 1;
+      files.emplace_back();
+    } else {
+      files.back() += text[at];
+    }
+  }
+  std::erase(files, "");
+  return files;
+}
+
 std::string FormatDepfile(const DepfileRequest& request, const Strings& files) {
   constexpr std::size_t kGccWidth = 72;
   std::string text = Join(request.targets, " ") + (request.nvcc_layout ? " :" : ":");

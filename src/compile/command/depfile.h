@@ -18,6 +18,9 @@ struct DepfileRequest {
 
 std::string QuoteForMake(std::string_view path);
 
+// The files after the colon of a rule with one plain target.
+Strings FilesInDepfile(std::string_view text);
+
 // The make rule that the compiler would have written. `files` begins with the source.
 std::string FormatDepfile(const DepfileRequest& request, const Strings& files);
 

@@ -145,7 +145,7 @@ bool StopsBeforeAnObject(const Arguments& arguments) {
 
 }  // namespace
 
-Invocation Interpret(const Request& request) {
+Arguments ArgumentsOf(const Request& request) {
   const Driver driver = DriverOf(request.argv.at(0));
   Strings words(request.argv.begin() + 1, request.argv.end());
   if (driver == Driver::kNvcc) {
@@ -153,7 +153,12 @@ Invocation Interpret(const Request& request) {
     const std::string after = Lookup(request.env, "NVCC_APPEND_FLAGS");
     words = ShellSplit(Join({before, ShellJoin(words), after}, " "));
   }
-  const Arguments arguments = ParseArguments(driver, words, request.cwd, request.confinement);
+  return ParseArguments(driver, words, request.cwd, request.confinement);
+}
+
+Invocation Interpret(const Request& request) {
+  const Driver driver = DriverOf(request.argv.at(0));
+  const Arguments arguments = ArgumentsOf(request);
   if (StopsBeforeAnObject(arguments) || !HasArgument(arguments, {""})) return {};
   if (WritesOverAnInput(request, arguments)) return {};
   const bool compiles = HasArgument(arguments, {"-c"}) ||

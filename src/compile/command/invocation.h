@@ -5,7 +5,6 @@
 
 #include "compile/command/arguments.h"
 #include "compile/command/depfile.h"
-#include "compile/command/understood.h"
 #include "compile/request.h"
 
 namespace kiln::compile {
@@ -28,6 +27,9 @@ struct Invocation {
   std::string output;    // As spelled, or the compiler's default.
   std::optional<DepfileRequest> depfile;
 };
+
+// With those that nvcc takes from variables, and those in response files.
+Arguments ArgumentsOf(const Request& request);
 
 // Throws Unsupported for a compile that cannot be split or cached faithfully.
 Invocation Interpret(const Request& request);

@@ -26,7 +26,7 @@ GuardedSource::GuardedSource(Job& job, const NvccPlan& plan, engine::Files texts
       plan_(plan),
       texts_(std::move(texts)),
       pruning_(pruning),
-      module_id_(ModuleId(job.request, job.invocation, job.map)) {
+      module_id_(ModuleId(job)) {
   for (const Stage& stage : plan.stages) {
     if (stage.tool == Stage::kCudafe) host_stage_ = &stage;
     if (stage.tool != Stage::kCicc) continue;

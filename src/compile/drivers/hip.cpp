@@ -49,7 +49,8 @@ class HipPlanner {
   std::vector<HipStage> Plan() {
     const Invocation& invocation = job_.invocation;
     // Clang would derive the id from the source's path and the whole command line.
-    Strings argv = {job_.request.argv[0], "-cuid=" + ModuleId(job_.request, invocation, job_.map)};
+    Strings argv = {job_.request.argv[0],
+                    "-cuid=" + PlaceOfModule(job_.request, invocation, job_.map)};
     for (const Argument& option : invocation.options) option.AppendTo(argv);
     argv.insert(argv.end(), {"-###", "-c", "-x", "hip", invocation.source, "-o", "out.o"});
     for (const std::string& line : SplitLines(job_.services.tools.Ask(argv, job_.request))) {

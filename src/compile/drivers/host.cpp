@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "compile/command/unsupported.h"
 #include "compile/on_demand/runtime_link.h"
-#include "compile/safety/retries.h"
+#include "compile/safety/host_check.h"
 
 namespace kiln::compile {
 namespace {
@@ -31,25 +32,109 @@ std::string WithRootAsFolder(const std::string& text) {
 // It goes by what was asked for, which is known before the text is, so predictions find it.
 std::string CompileDetail(Pruning pruning) { return pruning ? "" : "unpruned"; }
 
-Task<Attempt> AttemptHostCompile(Job& job, const HostTool& tool, Preprocess& preprocess,
-                                 Pruning pruning) {
-  const Task<SourceText> text = preprocess.Text(pruning);
-  const auto compile = [&job, &tool, text, pruning] {
-    return job.Program(HostCompileStep(job, tool, job.invocation.options, job.invocation.language,
-                                       *text, pruning));
-  };
-  const Task<engine::StepResult> compiled =
-      engine::Then({text}, compile, EstimateHostCompile(job, pruning));
-  return engine::Finally({compiled}, [&preprocess, text, compiled] {
-    if (!text.ok()) return Attempt{.status = preprocess.program()->status};
-    return Attempt{.status = compiled->status,
-                   .diagnostics = preprocess.Diagnostics() + compiled->err,
-                   .object = compiled.ok() ? compiled->outputs.at(kObjectName) : engine::Content(),
-                   .failed_stage = "the compiler",
-                   .pruned = text->pruned,
-                   .dropped_bodies = text->dropped_bodies};
-  });
+// Some warnings see through macros, and preprocessed text has none.
+bool MakesErrorsOfMacroWarnings(const Arguments& options) {
+  return HasArgument(options, {"-Werror", "-Werror=all", "-Werror=multistatement-macros",
+                               "-Werror=misleading-indentation"});
 }
+
+// The command itself, with our names for its folders and its files in scratch.
+engine::Step OwnTextStep(Job& job, const HostCommand& command, const fs::path& folder) {
+  // Our prefix maps come first, so that the user's own win.
+  const std::string& cwd = job.request.cwd.native();
+  Strings argv = {command.tool.driver};
+  if (job.map.RootOf(cwd) != nullptr)
+    argv.push_back("-fdebug-prefix-map=" + cwd + "=" + job.map.Map(cwd));
+  for (const Root& root : job.map.roots()) {
+    const std::string& path = root.path.native();
+    argv.push_back("-ffile-prefix-map=" + path + "/=" + job.map.Map(path) + "/");
+  }
+  if (!command.tool.is_clang) {
+    argv.emplace_back("-fno-canonical-system-headers");
+    const auto is_debug = [](const Argument& option) { return option.StartsWith({"-g"}); };
+    if (std::ranges::none_of(command.options, is_debug)) argv.emplace_back(kLargerGccHeap);
+  }
+  for (const Argument& option : command.options) option.AppendTo(argv);
+  const std::optional<DepfileRequest>& depfile = job.invocation.depfile;
+  argv.insert(argv.end(), {depfile && !depfile->system_headers ? "-MMD" : "-MD", "-MT", "object",
+                           "-MF", folder / "depfile", "-c", "-x", command.language,
+                           job.invocation.source, "-o", folder / kObjectName});
+  engine::Step step = job.OpenStep(job.WorkOf("compile", "own text"), std::move(argv));
+  const bool is_c = command.language == "c";
+  step.work.guessed_seconds = is_c ? 1 : 10;
+  step.work.guessed_memory_bytes = (is_c ? 200ULL : 1000ULL) << 20;
+  return step;
+}
+
+class HostSource {
+ public:
+  HostSource(Job& job, const HostCommand& command)
+      : job_(job),
+        command_(command),
+        preprocess_(job, {.tool = command.tool,
+                          .options = command.options,
+                          .language = command.language,
+                          .source = job.invocation.source,
+                          .is_optional = true}) {}
+
+  // Unpruned text is of use only to a cluster, which cannot run a step that reads the user's files.
+  Task<Attempt> FromText(Pruning pruning) {
+    const bool has_cluster = job_.services.engine.has_cluster();
+    if (!pruning && !has_cluster) return FromOwnText();
+    const Task<SourceText> text = preprocess_.Text(pruning);
+    const auto compile = [this, text, pruning, has_cluster] {
+      if (!text.ok() || text->content.size() == 0 || !(text->pruned || has_cluster))
+        return FromOwnText();
+      const Task<engine::StepResult> compiled = job_.Program(HostCompileStep(
+          job_, command_.tool, command_.options, command_.language, *text, pruning));
+      return engine::Finally({compiled}, [this, text, pruning, compiled] {
+        return Attempt{
+            .status = compiled->status,
+            .diagnostics = preprocess_.Diagnostics() + compiled->err,
+            .object = compiled.ok() ? compiled->outputs.at(kObjectName) : engine::Content(),
+            .failed_stage = "the compiler",
+            .pruned = text->pruned,
+            .dropped_bodies = text->dropped_bodies,
+            .host_check = HostCheckOf(job_, command_, text, pruning),
+            .whole_host_check = [this] {
+              return HostCheckOf(job_, command_, preprocess_.Text(std::nullopt), std::nullopt)();
+            }};
+      });
+    };
+    return engine::When({text}, {engine::Condition::kNoException},
+                        EstimateHostCompile(job_, pruning), compile);
+  }
+
+  // It runs once, however often it is asked for. An urgent one is to show why another step failed.
+  Task<Attempt> FromOwnText(bool urgent = false) {
+    if (own_text_) return own_text_;
+    engine::Step step = OwnTextStep(job_, command_, job_.scratch.path());
+    step.work.urgent = urgent;
+    const engine::Observer& observer = job_.Observe(step);
+    const Task<engine::StepResult> compiled = job_.Program(std::move(step));
+    return own_text_ = engine::Finally({compiled}, [this, compiled, &observer] {
+             Attempt attempt{compiled->status, job_.map.MapText(compiled->out + compiled->err)};
+             if (!compiled.ok()) return attempt;
+             const std::optional<std::string> depfile = TryReadFile(job_.scratch / "depfile");
+             std::optional<std::string> object = TryReadFile(job_.scratch / kObjectName);
+             if (!depfile || !object)
+               throw Unsupported("its compiler does not write where it is asked to");
+             job_.Record([&](ReadRecorder& recorder) {
+               for (const std::string& file : FilesInDepfile(*depfile))
+                 recorder.AddFile(file, Read::kUserFile);
+             });
+             job_.RecordObserved(observer);
+             attempt.object = job_.OnDisk(std::move(*object));
+             return attempt;
+           });
+  }
+
+ private:
+  Job& job_;
+  const HostCommand& command_;
+  Preprocess preprocess_;
+  Task<Attempt> own_text_;
+};
 
 }  // namespace
 
@@ -94,6 +179,10 @@ engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& op
       debug && !tool.is_clang ? job.OnDisk(WithRootAsFolder(text.content.Read())) : text.content;
   // The assembler writes its own folder into the line table, under this name if it is a true one.
   if (debug) step.env["PWD"] = "/proc/self/cwd";
+  Hasher wrappers;
+  for (const std::string& file : job.wrapping.files)
+    wrappers.Add(job.files.Fingerprint(file).value_or(""));
+  step.env["TORCHKILN_WRAPPERS"] = wrappers.Finish().Hex();  // Only for the key.
   step.outputs = {kObjectName};
   for (const Root& root : job.map.roots()) {
     step.links[job.map.Map(root.path.native()).substr(1)] = root.path;
@@ -105,32 +194,45 @@ engine::Estimate EstimateHostCompile(const Job& job, Pruning pruning) {
   return job.EstimateOf("compile", CompileDetail(pruning), 5);
 }
 
+HostCheck HostCheckOf(Job& job, const HostCommand& command, const Task<SourceText>& text,
+                      Pruning pruning) {
+  return [&job, &command, text, pruning] {
+    return engine::Then({text}, [&job, &command, text, pruning] {
+      engine::Step step =
+          HostCompileStep(job, command.tool, command.options, command.language, *text, pruning);
+      step.work.kind = "verify";
+      for (std::string& flag : HostCheckFlags(command.tool.is_clang))
+        step.argv.push_back(std::move(flag));
+      return job.Program(std::move(step));
+    });
+  };
+}
+
 Task<Built> CompileHost(Job& job) {
   const Invocation& invocation = job.invocation;
   const HostTool& tool =
       job.services.tools.Host(job.request.argv[0], invocation.options, job.request);
-  auto& preprocess = job.Make<Preprocess>(job, Preprocess::Plan{.tool = tool,
-                                                                .options = invocation.options,
-                                                                .language = invocation.language,
-                                                                .source = invocation.source});
-  const MakeAttempt attempt = [&job, &tool, &preprocess](Pruning pruning) {
-    return AttemptHostCompile(job, tool, preprocess, pruning);
+  return CompileWithHost(
+      job, job.Make<HostCommand>(HostCommand{tool, invocation.options, invocation.language}));
+}
+
+Task<Built> CompileWithHost(Job& job, const HostCommand& command) {
+  auto& source = job.Make<HostSource>(job, command);
+  const MakeAttempt attempt = [&source](Pruning pruning) {
+    return pruning ? source.FromText(pruning) : source.FromOwnText();
   };
-  const Task<Attempt> first = attempt(PruningFor(job, invocation.options));
-  // Diagnostics from preprocessed text lack the macros behind them, and under -Werror there can be
-  // more of them. So the command itself has the last word on failure.
-  const Task<Built> as_it_is = engine::Then({first}, [&job, first] {
-    return first->status == 0 ? engine::Ready(Built()) : RunForDiagnostics(job);
+  // Preprocessed text is compiled in another folder, where a wrapper would not find the same.
+  const bool may_split = !MakesErrorsOfMacroWarnings(command.options) && !job.wrapping.looks_in_cwd;
+  const Task<Attempt> first =
+      may_split ? source.FromText(PruningFor(job, command.options)) : source.FromOwnText();
+  // A failure is most likely the user's, and the source's own text gives the true diagnostics.
+  const Task<Attempt> judge = engine::Then(
+      {first}, [&source, first] { return first->status == 0 ? first : source.FromOwnText(true); });
+  const Task<Result> result = engine::Then({judge}, [&job, first, judge, attempt] {
+    return RetryUntilSafe(job, judge->status == 0 && first->pruned ? first : judge, attempt);
   });
-  const Task<Built> built = engine::Then({as_it_is}, [&job, &preprocess, attempt, first, as_it_is] {
-    const Outcome* outcome = std::get_if<Outcome>(&*as_it_is);
-    if (outcome != nullptr && (!outcome->ok() || !preprocess.program().ok())) return as_it_is;
-    const Task<Result> result = RetryUntilSafe(job, first, attempt);
-    return engine::Then({result}, [result, outcome] {
-      return result->status != 0 && outcome != nullptr ? Built(*outcome) : Built(*result);
-    });
-  });
-  return WithRuntime(job, tool, invocation.options, built);
+  const Task<Built> built = engine::Then({result}, [result] { return Built(*result); });
+  return WithRuntime(job, command.tool, command.options, built);
 }
 
 }  // namespace kiln::compile

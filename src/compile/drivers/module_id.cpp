@@ -9,7 +9,8 @@
 
 namespace kiln::compile {
 
-std::string ModuleId(const Request& request, const Invocation& invocation, const PathMap& map) {
+std::string PlaceOfModule(const Request& request, const Invocation& invocation,
+                          const PathMap& map) {
   Hasher hasher;
   hasher.Add(map.Map(Absolute(invocation.source, request.cwd).native()));
   const std::string object = map.Map(Absolute(invocation.output, request.cwd).native());
@@ -24,8 +25,13 @@ std::string ModuleId(const Request& request, const Invocation& invocation, const
       if (option.name == "-D") hasher.Add(option.value);
     }
   }
-  const std::string hash = hasher.Finish().Hex();
-  std::string name = fs::path(invocation.source).filename();
+  return hasher.Finish().Hex().substr(0, 16);
+}
+
+std::string ModuleId(const Job& job) {
+  const std::string place = PlaceOfModule(job.request, job.invocation, job.map);
+  const std::string hash = Hasher().Add(place).Add(job.declarations()).Finish().Hex();
+  std::string name = fs::path(job.invocation.source).filename();
   std::ranges::replace_if(
       name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   return fmt::format("_{}_{}_{}_{}", hash.substr(0, 8), name.size(), name, hash.substr(8, 8));

@@ -36,6 +36,7 @@ struct StageResult {
   bool pruned = false;  // Its input was, or came from text that was.
   std::set<std::string> dropped_bodies;
   std::string missing_kernel;
+  HostCheck host_check;
 };
 
 // A stage that fails makes those after it skip.
@@ -146,9 +147,12 @@ class NvccAttempt {
     for (std::size_t earlier = 0; earlier < index; ++earlier) {
       const bool late = stage.tool == Stage::kHostCompile && source_.late_fatbin &&
                         source_.late_fatbin->stage == earlier;
+      const Stage& other = plan_.stages[earlier];
+      const bool names_module = other.tool == Stage::kPreprocess && other.arch.empty() &&
+                                std::ranges::count(stage.inputs, plan_.module_id_file) != 0;
       // A stage that failed on pruned text has most likely met an error of the user's. The slow
       // stages after it wait to see.
-      if (earlier == source_.suspect || (!late && plan_.stages[earlier].Feeds(stage))) {
+      if (earlier == source_.suspect || names_module || (!late && other.Feeds(stage))) {
         suppliers.push_back(stages_[earlier]);
       }
     }
@@ -197,8 +201,7 @@ class NvccAttempt {
       for (auto& [name, content] : inputs.files)
         content = given.contains(name) ? given.at(name) : content;
       if (std::ranges::count(stage.inputs, plan_.module_id_file) != 0) {
-        inputs.files[plan_.module_id_file] =
-            engine::Content::Of(ModuleId(job_.request, job_.invocation, job_.map));
+        inputs.files[plan_.module_id_file] = engine::Content::Of(ModuleId(job_));
       }
       const Task<engine::StepResult> ran =
           job_.Program(ToolStep(job_, plan_, stage, inputs.files, pruning_));
@@ -256,7 +259,7 @@ class NvccAttempt {
   }
 
   // The host compiler reads toolkit headers besides its generated inputs, so it too is split into
-  // an open preprocess and a closed compile. A C or C++ source has only this stage.
+  // an open preprocess and a closed compile.
   Task<StageResult> HostCompileNodes(const StageResult& inputs) {
     const Stage& stage = plan_.stages.back();
     const HostCommand& host = source_.host;
@@ -282,7 +285,7 @@ class NvccAttempt {
       WriteFile(folder / LocalName(stage, name), bytes);
     }
     auto& preprocess = job_.Make<Preprocess>(job_, std::move(plan));
-    const Task<SourceText> text = preprocess.Text(stage.on_source ? pruning_ : std::nullopt);
+    const Task<SourceText> text = preprocess.Text(std::nullopt);
     const auto compile = [this, &host, text, pruned = inputs.pruned] {
       SourceText input = *text;
       input.pruned = input.pruned || pruned;
@@ -291,14 +294,20 @@ class NvccAttempt {
     };
     const Task<engine::StepResult> ran =
         engine::Then({text}, compile, EstimateHostCompile(job_, pruning_));
-    return engine::Finally({ran}, [&preprocess, text, ran, missing_kernel, pruned = inputs.pruned] {
-      if (!text.ok())
-        return Ended({.status = preprocess.program()->status,
-                      .diagnostics = preprocess.Diagnostics(),
-                      .pruned = pruned});
-      return Ended({ran->status, preprocess.Diagnostics() + ran->err, ran->outputs,
-                    pruned || text->pruned, text->dropped_bodies, missing_kernel});
-    });
+    return engine::Finally(
+        {ran}, [this, &host, &preprocess, text, ran, missing_kernel, pruned = inputs.pruned] {
+          if (!text.ok())
+            return Ended({.status = preprocess.program()->status,
+                          .diagnostics = preprocess.Diagnostics(),
+                          .pruned = pruned});
+          return Ended({ran->status,
+                        preprocess.Diagnostics() + ran->err,
+                        ran->outputs,
+                        pruned,
+                        {},
+                        missing_kernel,
+                        HostCheckOf(job_, host, text, pruning_)});
+        });
   }
 
   Attempt Gather() {
@@ -322,6 +331,7 @@ class NvccAttempt {
     attempt.pruned = attempt.pruned && text_is_ours;
     if (attempt.status != 0) return attempt;
     attempt.object = stages_.back()->files.at(kObjectName);
+    attempt.host_check = stages_.back()->host_check;
     if (attempt.pruned) attempt.missing_kernel = CheckKernels(attempt.object.Read());
     return attempt;
   }
@@ -352,6 +362,8 @@ class NvccAttempt {
 
 Task<Built> CompileCuda(Job& job) {
   auto& source = job.Make<NvccSource>(job);
+  // A C or C++ source has no other stage.
+  if (source.plan.stages.back().on_source) return CompileWithHost(job, source.host);
   const MakeAttempt attempt = [&job, &source](Pruning pruning) {
     return job.Make<NvccAttempt>(job, source, pruning, false).Nodes();
   };

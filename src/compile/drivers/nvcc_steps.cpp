@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/command/understood.h"
 #include "compile/command/unsupported.h"
 #include "compile/drivers/embedded_fatbin.h"
 
@@ -56,8 +57,7 @@ HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage) {
   for (const std::string& word : stage.argv) {
     if (word.starts_with('@')) throw Unsupported("its host compiler is given " + word);
   }
-  Arguments options =
-      ParseArguments(Driver::kHost, {stage.argv.begin() + 1, stage.argv.end()}, job.request.cwd);
+  Arguments options = ParseArguments(Driver::kHost, {stage.argv.begin() + 1, stage.argv.end()}, {});
   const std::string language = ValueOf(options, "-x");
   std::erase_if(options, [](const Argument& option) {
     return option.Is({"", "-E", "-c", "-x", "-o"});

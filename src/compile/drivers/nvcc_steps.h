@@ -4,18 +4,13 @@
 #include <string>
 
 #include "compile/command/nvcc_plan.h"
+#include "compile/drivers/host.h"
 #include "compile/text/preprocess.h"
 
 // What each stage of nvcc's plan is as a step of the engine.
 namespace kiln::compile {
 
-// A stage that runs the host compiler.
-struct HostCommand {
-  const HostTool& tool;
-  Arguments options;
-  std::string language;
-};
-
+// For a stage that runs the host compiler.
 HostCommand HostCommandOf(Job& job, const NvccPlan& plan, const Stage& stage);
 
 // The closed step for cudafe++, cicc, ptxas or fatbinary.

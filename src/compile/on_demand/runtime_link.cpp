@@ -86,14 +86,11 @@ Task<engine::StepResult> CompileRuntime(Job& job, const HostTool& tool, const Ar
 
 Task<engine::StepResult> MergeRuntime(Job& job, const HostTool& tool, const RuntimeNeeds& needs,
                                       const std::string& object, const engine::Content& runtime) {
-  const auto linker = std::ranges::find_if(tool.link_files, [](const fs::path& file) {
-    return file.filename().string().ends_with("ld");
-  });
-  if (linker == tool.link_files.end()) {
+  if (!tool.linker) {
     throw Error(tool.driver.string() + " has no linker, which --kernels on-demand needs",
                 "install binutils");
   }
-  engine::Step step = job.ClosedStep(job.WorkOf("merge"), {*linker});
+  engine::Step step = job.ClosedStep(job.WorkOf("merge"), {*tool.linker});
   step.argv.insert(step.argv.end(), {"-r", "object.o", "runtime.o", "-o", kObjectName});
   for (const std::string& name : needs.wrapped) step.argv.push_back("--wrap=" + name);
   step.inputs = {{"object.o", job.OnDisk(object)}, {"runtime.o", runtime}};

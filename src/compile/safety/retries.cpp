@@ -5,10 +5,11 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "compile/safety/gpu_check.h"
 #include "compile/safety/guards.h"
+#include "compile/safety/host_check.h"
 #include "compile/safety/own_error.h"
 #include "compile/safety/target_libraries.h"
-#include "compile/safety/verify.h"
 
 namespace kiln::compile {
 namespace {
@@ -41,20 +42,49 @@ Task<Result> FallBack(Job& job, const std::string& why, const MakeAttempt& attem
   });
 }
 
+Result Verdict(const Job& job, const Attempt& pruned, Strings differences) {
+  constexpr std::size_t kMostShown = 5;
+  if (differences.empty()) return ResultOf(pruned);
+  if (const std::size_t count = differences.size(); count > kMostShown) {
+    differences.resize(kMostShown);
+    differences.push_back(fmt::format("and {} more", count - kMostShown));
+  }
+  return {.status = 1,
+          .diagnostics = fmt::format("error: --verify: {} differs with and without pruning:\n  {}\n"
+                                     "hint: build with --no-prune, and please report this\n",
+                                     job.subject, Join(differences, "\n  "))};
+}
+
+// `found` is what differs in the GPU code.
+Task<Result> VerifyHostCode(Job& job, const Task<Attempt>& pruned, const HostCheck& whole_check,
+                            const Strings& found, const MakeAttempt& unpruned) {
+  const Task<engine::StepResult> ours = pruned->host_check();
+  const Task<engine::StepResult> theirs = whole_check();
+  return engine::Finally({ours, theirs}, [&job, pruned, found, unpruned, ours, theirs] {
+    Strings differences = found;
+    if (ours.ok() && theirs.ok()) {
+      const auto object = [](const auto& step) { return step->outputs.begin()->second.Read(); };
+      const Strings host = CompareHostCode(object(ours), object(theirs), DefinedByTarget(job));
+      differences.insert(differences.end(), host.begin(), host.end());
+    } else if (found.empty()) {  // As when an intrinsic needs its operand folded.
+      return FallBack(job, "--verify cannot compile its host code without optimising", unpruned);
+    }
+    return engine::Ready(Verdict(job, *pruned, std::move(differences)));
+  });
+}
+
 // For an attempt that the guards have passed, or that was not pruned.
 Task<Result> Accept(Job& job, const Task<Attempt>& pruned, const MakeAttempt& attempt) {
   if (!pruned->pruned || !job.services.options.verify) return engine::Ready(ResultOf(*pruned));
+  if (pruned->whole_host_check) {
+    return VerifyHostCode(job, pruned, pruned->whole_host_check, {}, attempt);
+  }
   const Task<Attempt> plain = attempt(std::nullopt);
   return engine::Then({plain}, [&job, pruned, plain] {
-    if (plain->status != 0) return ResultOf(*plain);
-    const Strings differences =
-        CompareObjects(pruned->object.Read(), plain->object.Read(), DefinedByTarget(job));
-    if (differences.empty()) return ResultOf(*pruned);
-    return Result{
-        .status = 1,
-        .diagnostics = fmt::format("error: --verify: {} differs with and without pruning:\n  {}\n"
-                                   "hint: build with --no-prune, and please report this\n",
-                                   job.subject, Join(differences, "\n  "))};
+    if (plain->status != 0) return engine::Ready(ResultOf(*plain));
+    return VerifyHostCode(job, pruned, plain->host_check,
+                          CompareGpuCode(pruned->object.Read(), plain->object.Read()),
+                          [plain](Pruning) { return plain; });
   });
 }
 

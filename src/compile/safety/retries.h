@@ -8,6 +8,9 @@
 
 namespace kiln::compile {
 
+// Makes the nodes that compile a source's host text for CompareHostCode.
+using HostCheck = std::function<Task<engine::StepResult>()>;
+
 // One source taken through all its stages, pruned or not.
 struct Attempt {
   int status = 0;
@@ -17,6 +20,8 @@ struct Attempt {
   bool pruned = false;
   std::set<std::string> dropped_bodies;
   std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
+  HostCheck host_check;
+  HostCheck whole_host_check;  // For a source without GPU code, whose check needs no other attempt.
 };
 
 using MakeAttempt = std::function<Task<Attempt>(Pruning)>;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/command/unsupported.h"
 #include "compile/text/zones.h"
 
 namespace kiln::compile {
@@ -27,7 +28,7 @@ Preprocess::Preprocess(Job& job, Plan plan)
           {}, [this] { return job_.Program(MakeStep()); },
           job.EstimateOf("preprocess", plan_.detail, 1))) {}
 
-engine::Step Preprocess::MakeStep() const {
+engine::Step Preprocess::MakeStep() {
   // Our prefix maps come first, so that the user's own win.
   Strings argv = {plan_.tool.driver};
   for (const Root& root : map_.roots()) {
@@ -35,25 +36,25 @@ engine::Step Preprocess::MakeStep() const {
     argv.push_back("-fmacro-prefix-map=" + path + "/=" + map_.Map(path) + "/");
   }
   for (const Argument& option : plan_.options) option.AppendTo(argv);
-  argv.insert(argv.end(), {"-E", "-dI", "-Wp,-v"});
+  argv.insert(argv.end(), {"-E", "-Wp,-v"});
   if (plan_.tool.is_clang) {
     argv.push_back("-Qunused-arguments");
   } else {
     argv.insert(argv.end(), {"-fno-working-directory", "-fno-canonical-system-headers"});
+    // It then looks for precompiled headers as a compile would.
+    if (plan_.is_optional) argv.emplace_back("-fpch-preprocess");
   }
   argv.insert(argv.end(), {"-x", plan_.language, plan_.source, "-o", folder_ / kTextName});
 
   engine::Step step = job_.OpenStep(job_.WorkOf("preprocess", plan_.detail), std::move(argv));
   step.work.guessed_memory_bytes = 200 << 20;
   if (plan_.generated_in) step.cwd = plan_.generated_in;
+  observer_ = &job_.Observe(step);
   return step;
 }
 
 std::string Preprocess::Diagnostics() const {
-  const std::string& printed = program_->err;
-  IncludeTrace unused;
-  const bool searched = program_->ok() || Contains(printed, "End of search list.");
-  return map_.MapText(searched ? TakeSearchList(printed, unused) : printed);
+  return map_.MapText(ReadPreprocessorMessages(program_->err).diagnostics);
 }
 
 Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& device_half) {
@@ -71,77 +72,47 @@ Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& devic
 }
 
 SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
-  IncludeTrace trace;
-  TakeSearchList(program_->err, trace);
   // cicc would put its working folder before a relative name. The host compiler needs one, to
   // quote source lines through the links in its folder.
-  std::string text =
-      MapPreprocessed(ReadFile(folder_ / kTextName), map_, plan_.pass == prune::Pass::kHost, trace);
-  std::call_once(recorded_, [&] { job_.Record([&](auto& reads) { RecordReads(reads, trace); }); });
-  if (!pruning) return {job_.OnDisk(std::move(text))};
-  prune::Pruned pruned =
-      prune::Prune(text, Zones(map_, trace.folders), {plan_.pass, *pruning, device_variables});
-  job_.services.engine.accounts().NotePruned(text.size(), pruned.text.size());
+  const bool is_host = plan_.pass == prune::Pass::kHost;
+  MappedText mapped = MapPreprocessed(ReadFile(folder_ / kTextName), map_, is_host);
+  const prune::ZoneOfFile zones = Zones(map_, ReadPreprocessorMessages(program_->err).folders);
+  std::call_once(recorded_, [&] {
+    RecordReads(mapped);
+    if (is_host && job_.invocation.language == "cu" && !plan_.generated_in) {
+      job_.NoteDeclarations(DigestOfDeclarations(mapped.text, zones));
+    }
+  });
+  if (plan_.is_optional) {
+    if (mapped.names_other_files || mapped.has_pragma_on_macros || reads_more_than_text_) return {};
+  } else if (mapped.names_other_files) {
+    throw Unsupported("it embeds another file");
+  } else if (mapped.has_pragma_on_macros && plan_.language == "hip") {  // nvcc loses them too.
+    throw Unsupported("a pragma in it may depend on macros");
+  }
+  if (!pruning) return {job_.OnDisk(std::move(mapped.text))};
+  prune::Pruned pruned = prune::Prune(mapped.text, zones, {plan_.pass, *pruning, device_variables});
+  job_.services.engine.accounts().NotePruned(mapped.text.size(), pruned.text.size());
   return {job_.OnDisk(std::move(pruned.text)), pruned.changed, std::move(pruned.dropped_bodies),
           std::move(pruned.device_variables)};
 }
 
-bool Preprocess::IsGenerated(const std::string& path) const {
-  return plan_.generated_in && (!path.starts_with('/') || IsWithin(path, *plan_.generated_in));
-}
-
-void Preprocess::RecordReads(ReadRecorder& recorder, IncludeTrace& trace) const {
-  std::set<std::string> tested_names, folders_testing_macros;
-  for (const IncludeTrace::File& file : trace.files) {
-    if (IsGenerated(file.path)) continue;
-    const Read::Kind listed = file.is_system ? Read::kSystemFile : Read::kUserFile;
-    const std::string fingerprint =
-        recorder.AddFile(file.path, plan_.generated_in ? Read::kOtherFile : listed);
-    const HeaderFacts& facts = job_.services.header_facts.Get(fingerprint, [&] {
-      return ScanHeader(TryReadFile(job_.files.Locate(file.path)).value_or(""));
-    });
-    for (const std::string& name : facts.tested_names) {
-      trace.includes.insert({FolderOf(file.path), name, true});
-      tested_names.insert(name);
+// The line markers say what a depfile lists. The observer says what the result depends on.
+void Preprocess::RecordReads(const MappedText& mapped) {
+  job_.Record([&](ReadRecorder& recorder) {
+    for (const MappedText::File& file : mapped.files) {
+      if (plan_.generated_in) return;
+      recorder.AddFile(file.path, file.is_system ? Read::kSystemFile : Read::kUserFile);
     }
-    if (facts.tests_macro) folders_testing_macros.insert(FolderOf(file.path));
-    if (facts.uses_clock && trace.has_time_literal &&
-        !job_.env.keyed.contains("SOURCE_DATE_EPOCH")) {
-      recorder.MarkUnreliable(file.path + " uses the time of day");
-    }
-  }
-  for (const Argument& option : plan_.options) {
-    if (option.Is({"-include", "-imacros"})) trace.includes.insert({".", option.value});
-    if (option.name != "-D") continue;
-    const HeaderFacts facts = ScanHeader("#define " + ReplaceAll(option.value, "=", " "));
-    for (const std::string& name : facts.tested_names) {
-      trace.includes.insert({".", name, true});
-      tested_names.insert(name);
-    }
-    if (facts.uses_clock) recorder.MarkUnreliable("a -D option uses the time of day");
-  }
-  for (const std::string& folder : folders_testing_macros) {
-    for (const std::string& name : tested_names) trace.includes.insert({folder, name, true});
-  }
-  for (const Include& include : trace.includes) Search(recorder, trace, include);
-}
-
-// Repeats the preprocessor's search, to learn which files it would have taken had they existed.
-void Preprocess::Search(ReadRecorder& recorder, const IncludeTrace& trace,
-                        const Include& include) const {
-  if (include.name.starts_with('/')) return void(recorder.Probe(include.name));
-  const auto ends_in = [&](const std::string& folder) {
-    const std::string path = folder.empty() || folder == "." ? include.name
-                             : folder.ends_with('/')         ? folder + include.name
-                                                             : folder + "/" + include.name;
-    return !IsGenerated(path) && recorder.Probe(path) && !include.exhaustive;
-  };
-  if (!include.folder.empty() && ends_in(include.folder)) return;
-  const bool searches_quote_folders = !include.folder.empty() || include.exhaustive;
-  if (searches_quote_folders && std::ranges::any_of(trace.quote_folders, ends_in)) return;
-  for (const std::string& folder : trace.folders) {
-    if (ends_in(folder)) return;
-  }
+  });
+  const bool has_own_programs = HasArgument(plan_.options, {"-B"});
+  reads_more_than_text_ =
+      std::ranges::any_of(job_.RecordObserved(*observer_).accesses, [&](const auto& access) {
+        const std::string& path = access.path;
+        return access.kind != engine::Access::kMissing &&
+               (path.ends_with(".gch") || path.ends_with(".pch") ||
+                (has_own_programs && path.ends_with("specs")));
+      });
 }
 
 }  // namespace kiln::compile

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "compile/job.h"
+#include "compile/text/preprocessed.h"
 #include "prune/prune.h"
 
 namespace kiln::compile {
@@ -33,6 +34,9 @@ class Preprocess {
     std::string detail;  // Tells it from the source's other preprocesses.
     // The source is a stage's output, in this folder, rather than the user's.
     std::optional<fs::path> generated_in;
+    // The caller can compile the source itself. So a text that cannot stand for its source is left
+    // empty, where otherwise it is Unsupported.
+    bool is_optional = false;
   };
 
   Preprocess(Job& job, Plan plan);
@@ -45,18 +49,18 @@ class Preprocess {
   Task<SourceText> Text(Pruning pruning, const Task<SourceText>& device_half = {});
 
  private:
-  engine::Step MakeStep() const;
+  engine::Step MakeStep();
   SourceText MakeText(Pruning pruning, const Strings& device_variables);
-  void RecordReads(ReadRecorder& recorder, IncludeTrace& trace) const;
-  void Search(ReadRecorder& recorder, const IncludeTrace& trace, const Include& include) const;
-  bool IsGenerated(const std::string& path) const;
+  void RecordReads(const MappedText& mapped);
 
   Job& job_;
   const Plan plan_;
   const PathMap map_;
   const TempDir folder_;
   const Task<engine::StepResult> program_;
+  const engine::Observer* observer_ = nullptr;
   std::once_flag recorded_;
+  bool reads_more_than_text_ = false;
 };
 
 }  // namespace kiln::compile

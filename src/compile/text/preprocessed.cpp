@@ -4,9 +4,8 @@
 #include <cctype>
 #include <cstring>
 #include <unordered_map>
+#include <utility>
 
-#include "compile/cache/reads.h"
-#include "compile/command/unsupported.h"
 #include "prune/line_marker.h"
 
 namespace kiln::compile {
@@ -14,41 +13,30 @@ namespace {
 
 constexpr auto kNowhere = std::string_view::npos;
 
-// Several times faster than string_view::find on megabytes.
-std::size_t FindFast(std::string_view text, std::string_view part, std::size_t from = 0) {
-  const void* at = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  return at == nullptr ? kNowhere : static_cast<const char*>(at) - text.data();
-}
-
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
-// Whether a literal may come from __TIME__, __DATE__ or __TIMESTAMP__.
-bool LooksLikeTime(std::string_view literal) {
-  std::string shape(literal.substr(0, 28));
-  std::ranges::replace_if(shape, IsDigit, '9');
-  return Contains(shape, "99:99:99") || shape.ends_with("9 9999\"");
+// A quote is one if the word before it is a number.
+bool IsDigitSeparator(std::string_view text, std::size_t quote) {
+  std::size_t word = quote;
+  while (word > 0 && (std::isalnum(static_cast<unsigned char>(text[word - 1])) != 0 ||
+                      text[word - 1] == '\'')) {
+    --word;
+  }
+  return IsDigit(text[word]);
 }
 
 // Steps over the code from `at` to the next line that starts with '#' outside any literal.
-std::size_t SkipCode(std::string_view text, std::size_t at, IncludeTrace& trace) {
+std::size_t SkipCode(std::string_view text, std::size_t at, MappedText& result) {
   for (; at < text.size(); ++at) {
     at += std::strcspn(text.data() + at, "#\"'");
     if (at >= text.size()) break;
     if (text[at] == '#' && (at == 0 || text[at - 1] == '\n')) return at;
     if (text[at] != '"' && text[at] != '\'') continue;
-    if (text[at] == '\'') {  // A digit separator, if the word before it is a number.
-      std::size_t word = at;
-      while (word > 0 && (std::isalnum(static_cast<unsigned char>(text[word - 1])) != 0 ||
-                          text[word - 1] == '\'')) {
-        --word;
-      }
-      if (IsDigit(text[word])) continue;
-    }
+    if (text[at] == '\'' && IsDigitSeparator(text, at)) continue;
     const std::string_view literal = text.substr(at, prune::EndOfLiteral(text, at) - at);
     if (Contains(literal, ".incbin") || Contains(literal, ".include ")) {
-      throw Unsupported("its inline assembly reads another file");
+      result.names_other_files = true;
     }
-    trace.has_time_literal = trace.has_time_literal || LooksLikeTime(literal);
     at += literal.size() - 1;
   }
   return text.size();
@@ -56,30 +44,16 @@ std::size_t SkipCode(std::string_view text, std::size_t at, IncludeTrace& trace)
 
 class MarkerMapper {
  public:
-  MarkerMapper(const PathMap& map, bool relative_names, IncludeTrace& trace)
-      : map_(map), relative_names_(relative_names), trace_(trace) {}
+  MarkerMapper(const PathMap& map, bool relative_names, MappedText& result)
+      : map_(map), relative_names_(relative_names), result_(result) {}
 
-  void Append(prune::LineMarker marker, std::string& text) {
+  void Append(prune::LineMarker marker) {
     File& file = Find(marker.file);
-    if (marker.enters || open_.empty()) {
-      open_.push_back(&file);
-      if (!std::exchange(file.listed, true)) {
-        trace_.files.push_back({file.path, marker.flags.starts_with(" 3")});
-      }
+    if ((marker.enters || result_.files.empty()) && !std::exchange(file.listed, true)) {
+      result_.files.push_back({file.path, marker.flags.starts_with(" 3")});
     }
-    if (marker.returns && open_.size() > 1) open_.pop_back();
     marker.file = file.mapped;
-    marker.AppendTo(text);
-  }
-
-  void NoteInclude(std::string_view line) {
-    const std::size_t open = line.find_first_of("<\"");
-    if (open == kNowhere || open_.empty()) return;
-    const bool quoted = line[open] == '"';
-    const std::size_t close = line.find(quoted ? '"' : '>', open + 1);
-    trace_.includes.insert({quoted ? FolderOf(open_.back()->path) : "",
-                            std::string(line.substr(open + 1, close - open - 1)),
-                            line.starts_with("#include_next")});
+    marker.AppendTo(result_.text);
   }
 
  private:
@@ -102,108 +76,96 @@ class MarkerMapper {
 
   const PathMap& map_;
   bool relative_names_;
-  IncludeTrace& trace_;
+  MappedText& result_;
   std::unordered_map<std::string_view, File> files_;
-  std::vector<const File*> open_;
 };
 
-// Whether a condition applies __has_include to a macro, which any header may have defined.
-bool TestsMacro(std::string_view directive) {
-  constexpr std::string_view kTest = "__has_include";
-  for (std::size_t at = 0; (at = directive.find(kTest, at)) != kNowhere; at += kTest.size()) {
-    const std::size_t open = directive.find_first_not_of("_next \t", at + kTest.size());
-    if (open == kNowhere || directive[open] != '(') continue;
-    const std::string_view operand = Trim(directive.substr(open + 1));
-    if (!operand.starts_with('<') && !operand.starts_with('"')) return true;
-  }
-  return false;
-}
-
-// Adds each <name> or "name" in a condition, or in a #define that stands for one or tests one.
-void FindTestedNames(std::string_view directive, Strings& names) {
-  const auto is_path = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c >= 0x80 || std::string_view("_./+-").find(c) != kNowhere;
+// `#pragma pack(push, PACKING)` expands a macro, and `#pragma GCC target("avx2")` defines some. The
+// compiler's own headers are written not to depend on that.
+bool IsPragmaOnMacros(std::string_view line, bool in_system_file) {
+  const Strings words = SplitAny(line, " \t(),");
+  if (words.size() < 3 || words[0] != "#pragma") return false;
+  const auto is_plain = [](const std::string& word) {
+    return IsDigit(word[0]) || word == "push" || word == "pop";
   };
-  if (directive.starts_with("define") && !Contains(ToLower(directive), "has_include")) {
-    const Strings words = SplitAny(directive, " \t\r\n\\");
-    if (words.size() < 3 || (words[2][0] != '<' && words[2][0] != '"')) return;
-  }
-  for (std::size_t at = 0; (at = directive.find_first_of("<\"", at)) != kNowhere; ++at) {
-    const std::size_t close = directive.find(directive[at] == '<' ? '>' : '"', at + 1);
-    if (close == kNowhere) continue;
-    const std::string_view name = directive.substr(at + 1, close - at - 1);
-    if (name.empty() || !std::ranges::all_of(name, is_path)) continue;
-    names.emplace_back(name);
-    at = close;
-  }
+  if (words[1] == "pack") return !std::all_of(words.begin() + 2, words.end(), is_plain);
+  return !in_system_file && (Argument{words[1]}.Is({"weak", "redefine_extname", "align"}) ||
+                             (words[1] == "GCC" && Argument{words[2]}.Is({"target", "optimize"})));
 }
 
 }  // namespace
 
-std::string MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names,
-                            IncludeTrace& trace) {
+MappedText MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names) {
   const std::string_view text = whole;  // Its final NUL stops strcspn.
-  MarkerMapper mapper(map, relative_names, trace);
-  std::string mapped;
-  mapped.reserve(text.size());
+  MappedText result;
+  MarkerMapper mapper(map, relative_names, result);
+  result.text.reserve(text.size());
+  bool in_system_file = false;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t hash = SkipCode(text, at, trace);
+    const std::size_t hash = SkipCode(text, at, result);
     const std::size_t end = std::min(text.find('\n', hash), text.size());
     const std::string_view line = text.substr(hash, end - hash);
-    mapped += text.substr(at, hash - at);
+    result.text += text.substr(at, hash - at);
     at = end + 1;
     if (const std::optional<prune::LineMarker> marker = prune::LineMarker::Parse(line)) {
-      mapper.Append(*marker, mapped);
-    } else if (line.starts_with("#include") || line.starts_with("#import")) {
-      mapper.NoteInclude(line);
-      mapped += '\n';
-    } else if (line.starts_with("#embed")) {
-      throw Unsupported("it embeds another file");
+      in_system_file = marker->flags.starts_with(" 3");
+      mapper.Append(*marker);
     } else if (!line.empty()) {
-      mapped.append(line).append("\n");
+      if (line.starts_with("#embed")) result.names_other_files = true;
+      if (IsPragmaOnMacros(line, in_system_file)) result.has_pragma_on_macros = true;
+      result.text.append(line).append("\n");
     }
   }
-  return mapped;
+  return result;
 }
 
-std::string TakeSearchList(std::string_view diagnostics, IncludeTrace& trace) {
+Digest DigestOfDeclarations(std::string_view text, const prune::ZoneOfFile& zone_of) {
+  Hasher hasher;
+  std::unordered_map<std::string_view, bool> own_files;
+  bool is_own = true;
+  std::string head;  // Of the declaration so far.
+  int depth = 0;     // In bodies.
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    const bool is_directive = c == '#' && (at == 0 || text[at - 1] == '\n');
+    if (is_directive || (!is_own && c != '\n')) {
+      const std::size_t end = std::min(text.find('\n', at), text.size());
+      if (const auto marker = prune::LineMarker::Parse(text.substr(at, end - at))) {
+        const auto [known, is_new] = own_files.try_emplace(marker->file);
+        if (is_new) known->second = zone_of(marker->file) == prune::Zone::kKept;
+        is_own = known->second;
+      }
+      at = end;
+    } else if (c == '"' || (c == '\'' && !IsDigitSeparator(text, at))) {
+      const std::size_t end = prune::EndOfLiteral(text, at);
+      if (depth == 0) head += text.substr(at, end - at);
+      at = end - 1;
+    } else if (depth > 0) {
+      depth += (c == '{') - (c == '}');
+    } else if (c == '{' || c == '}' || c == ';') {
+      const bool opens_scope = head.starts_with("namespace") ||
+                               head.starts_with("inlinenamespace") || head == "extern\"C\"" ||
+                               head == "extern\"C++\"";
+      depth = c == '{' && !opens_scope ? 1 : 0;
+      hasher.Update(std::exchange(head, ""));
+    } else if (static_cast<unsigned char>(c) > ' ') {
+      head += c;
+    }
+  }
+  return hasher.Finish();
+}
+
+PreprocessorMessages ReadPreprocessorMessages(std::string_view printed) {
   constexpr std::string_view kEnd = "End of search list.\n";
-  constexpr std::string_view kMissing = "ignoring nonexistent directory \"";
-  const std::size_t end = diagnostics.find(kEnd);
-  if (end == kNowhere) throw Unsupported("the preprocessor did not list its search path");
-  Strings* list = nullptr;
-  for (const std::string& line : SplitLines(diagnostics.substr(0, end))) {
-    if (line.starts_with(kMissing)) {  // Its place in the order is unknown, so it goes first.
-      trace.folders.push_back(line.substr(kMissing.size(), line.size() - kMissing.size() - 1));
-      trace.quote_folders.push_back(trace.folders.back());
-    } else if (line.starts_with("#include ")) {
-      list = Contains(line, "\"...\"") ? &trace.quote_folders : &trace.folders;
-    } else if (list != nullptr && line.starts_with(' ')) {
-      list->push_back(line.substr(1));
-    }
+  const std::size_t end = printed.find(kEnd);
+  if (end == kNowhere) return {.diagnostics = std::string(printed)};
+  PreprocessorMessages messages{.diagnostics = std::string(printed.substr(end + kEnd.size()))};
+  bool in_list = false;
+  for (const std::string& line : SplitLines(printed.substr(0, end))) {
+    if (in_list && line.starts_with(' ')) messages.folders.push_back(line.substr(1));
+    in_list = in_list || line.starts_with("#include <");
   }
-  return std::string(diagnostics.substr(end + kEnd.size()));
-}
-
-HeaderFacts ScanHeader(std::string_view text) {
-  HeaderFacts facts{.uses_clock = FindFast(text, "__DATE__") != kNowhere ||
-                                  FindFast(text, "__TIME") != kNowhere};
-  for (std::size_t at = 0; (at = text.find('#', at)) != kNowhere;) {
-    std::size_t end = at;
-    do {
-      end = std::min(text.find('\n', end + 1), text.size());
-    } while (end < text.size() && (text[end - 1] == '\\' || text.substr(0, end).ends_with("\\\r")));
-    const std::string_view directive = Trim(text.substr(at + 1, end - at - 1));
-    const bool may_test = directive.starts_with("if") || directive.starts_with("elif") ||
-                          directive.starts_with("define");
-    if (may_test && !directive.starts_with("define") && TestsMacro(directive))
-      facts.tests_macro = true;
-    if (may_test && directive.find_first_of("<\"") != kNowhere) {
-      FindTestedNames(directive, facts.tested_names);
-    }
-    at = end;
-  }
-  return facts;
+  return messages;
 }
 
 }  // namespace kiln::compile

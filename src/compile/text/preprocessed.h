@@ -1,51 +1,40 @@
 #pragma once
 
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/hash.h"
 #include "compile/cache/path_map.h"
+#include "prune/prune.h"
 
-// Reads what `cc -E -dI -Wp,-v` prints.
+// Reads what `cc -E -Wp,-v` prints.
 namespace kiln::compile {
 
-// An #include line, or a name that __has_include may have been asked about.
-struct Include {
-  std::string folder;  // Searched first: that of the including file. Empty for <name>.
-  std::string name;
-  bool exhaustive = false;  // The search may go on past a match, as with #include_next.
-  auto operator<=>(const Include&) const = default;
-};
-
-struct IncludeTrace {
+struct MappedText {
   struct File {
     std::string path;
     bool is_system;
   };
+  std::string text;
   std::vector<File> files;  // In the order of their first reading.
-  std::set<Include> includes;
-  Strings quote_folders;  // For "name", before `folders`.
-  Strings folders;
-  bool has_time_literal = false;
+  // With either of these, the text does not stand for its source.
+  bool names_other_files = false;     // .incbin, .include or #embed.
+  bool has_pragma_on_macros = false;  // One that may expand or define macros, which are gone.
 };
 
-// The text with its line markers mapped and its #include lines taken out, into `trace`. With
-// `relative_names` the mapped names lose their leading slash. Throws Unsupported if the text
-// makes the assembler read files.
-std::string MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names,
-                            IncludeTrace& trace);
+// Maps the line markers. With `relative_names` the mapped names lose their leading slash.
+MappedText MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names);
 
-// Moves the search list from the preprocessor's stderr into `trace`, and returns the rest.
-std::string TakeSearchList(std::string_view diagnostics, IncludeTrace& trace);
+// Of what the code outside libraries declares at namespace scope, without bodies or white space.
+Digest DigestOfDeclarations(std::string_view text, const prune::ZoneOfFile& zone_of);
 
-// What a header may depend on beyond the files that it includes.
-struct HeaderFacts {
-  Strings tested_names;      // Operands of __has_include, under whatever macro.
-  bool tests_macro = false;  // Such an operand may be defined elsewhere.
-  bool uses_clock = false;
+// Takes the search list out of the preprocessor's stderr.
+struct PreprocessorMessages {
+  Strings folders;  // For <name>.
+  std::string diagnostics;
 };
 
-HeaderFacts ScanHeader(std::string_view text);
+PreprocessorMessages ReadPreprocessorMessages(std::string_view printed);
 
 }  // namespace kiln::compile

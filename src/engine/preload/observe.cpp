@@ -58,7 +58,8 @@ bool HasRoom(Header& log, std::uint64_t end) {
   const std::uint64_t wanted = end + (256 << 10);
   if (wanted > kCapacity) return false;
   const int fd = OpenLog();
-  const bool done = fallocate(fd, 0, 0, static_cast<off_t>(wanted)) == 0 || errno == EOPNOTSUPP;
+  const bool done = fallocate(fd, 0, 0, static_cast<off_t>(wanted)) == 0 ||
+                    (errno == EOPNOTSUPP && pwrite(fd, "", 1, kCapacity) == 1);
   close(fd);
   if (done) log.allocated = wanted;
   return done;
