@@ -59,7 +59,8 @@ class LogReader {
 
   Observation Finish(const fs::path& program) {
     const auto is_first = [&](const auto& entry) {
-      return fs::path(entry.first).filename() == program.filename();
+      const fs::path started = entry.first;
+      return (program.has_parent_path() ? started : started.filename()) == program;
     };
     if (std::ranges::none_of(unreported_, is_first)) unreported_[program] = 1;
     for (const auto& [name, count] : unreported_) {

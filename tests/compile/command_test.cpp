@@ -2,7 +2,9 @@
 
 #include <random>
 
+#include "base/process.h"
 #include "compile/command/invocation.h"
+#include "compile/command/nvcc_options.h"
 #include "compile/command/nvcc_plan.h"
 #include "compile/command/unsupported.h"
 #include "compile/compiler.h"
@@ -51,6 +53,83 @@ TEST(Invocation, RefusesOptionsWithFilesOfTheirOwn) {
   EXPECT_FALSE(BenefitsFromEngine({"/bin/g++", "--version"}));
   EXPECT_FALSE(BenefitsFromEngine({"/bin/g++", "-c", "-xc++", "-"}));
   EXPECT_TRUE(BenefitsFromEngine({"/bin/g++", "@arguments"}));
+}
+
+TEST(Invocation, RefusesWhatItDoesNotKnow) {
+  for (const char* option :
+       {"-fnew-in-a-later-release", "-fsanitize-coverage-allowlist=x", "-g3", "-Wp,-DX,@r",
+        "-Wa,--MD,x", "-mllvm -stats", "-I @r", "-fmodules-ts"}) {
+    EXPECT_THROW(Interpreted(std::string("/bin/g++ -c a.cpp ") + option), Unsupported) << option;
+  }
+  for (const char* option : {"--new-option", "--keep", "-Xptxas=-v,-ias=x", "-Xcudafe --xref=x"}) {
+    EXPECT_THROW(Interpreted(std::string("/bin/nvcc -c a.cu ") + option), Unsupported) << option;
+  }
+  for (const char* option : {"-Wl,-Map,m", "-Xlinker --new", "-Wl,@r", "-Wl,--build-id=uuid"}) {
+    EXPECT_EQ(Interpreted(std::string("/bin/g++ -shared a.o -o a.so ") + option).action,
+              Action::kOther);
+  }
+}
+
+// From Python's own flags, CMake, Meson, conda, nixpkgs, PyTorch, flash-attn and vLLM.
+TEST(Invocation, UnderstandsTheOptionsOfRealBuilds) {
+  const std::string common =
+      " -pthread -B /conda/compat -fno-strict-overflow -Wsign-compare -DNDEBUG -g -fwrapv -O2 "
+      "-pipe "
+      "-fstack-protector-strong -fstack-clash-protection -fcf-protection -Werror=format-security "
+      "-fzero-call-used-regs=used-gpr -fstrict-flex-arrays=1 --param ssp-buffer-size=4 -fPIC "
+      "-frandom-seed=x -Wp,-D_FORTIFY_SOURCE=2 -march=nocona -ftree-vectorize -fno-plt -fopenmp "
+      "-ffunction-sections -fvisibility=hidden -fvisibility-inlines-hidden -faligned-new -mavx2 "
+      "-fdiagnostics-color=always -fno-math-errno -ffp-contract=off -std=gnu++17 -flto=auto ";
+  EXPECT_EQ(Interpreted("/bin/g++ -c a.cpp -Wa,--noexecstack" + common).action,
+            Action::kCompileHost);
+  EXPECT_EQ(Interpreted("/bin/g++ -shared a.o -o a.so -Wl,-O1,--sort-common,--as-needed -Wl,-z,now "
+                        "-Wl,-soname,a.so -Wl,-rpath,$ORIGIN -Wl,--disable-new-dtags -lcuda -s "
+                        "-Wl,-Bsymbolic-functions -Wl,--exclude-libs,ALL -Wl,--version-script=v" +
+                        common)
+                .action,
+            Action::kLinkShared);
+  EXPECT_EQ(Interpreted(
+                "/bin/nvcc -c a.cu -forward-unknown-to-host-compiler -O3 -std=c++17 -fPIC -m64 "
+                "--expt-relaxed-constexpr --expt-extended-lambda --use_fast_math -lineinfo -t4 "
+                "--ptxas-options=--verbose,--register-usage-level=10,--warn-on-local-memory-usage "
+                "-Xcudafe --diag_suppress=cc_clobber_ignored -Xfatbin -compress-all -Xptxas -O3 "
+                "--compress-mode=size -static-global-template-stub=false -Werror all-warnings "
+                "--generate-code=arch=compute_90,code=[sm_90] -Wno-deprecated-gpu-targets -lcuda")
+                .action,
+            Action::kCompileCuda);
+}
+
+TEST(Invocation, TakesCMakesModuleFlagsOnlyWhileNoModuleIsUsed) {
+  const TempDir folder;
+  const std::string line =
+      "/bin/g++ -c a.cpp -fmodules-ts -fmodule-mapper=map -fdeps-format=p1689r5";
+  WriteFile(folder / "map", "$root .\n");
+  EXPECT_EQ(Interpreted(line, folder.path()).action, Action::kCompileHost);
+  WriteFile(folder / "map", "$root .\nm m.gcm\n");
+  EXPECT_THROW(Interpreted(line, folder.path()), Unsupported);
+}
+
+TEST(Invocation, RefusesResponseFilesThatMultiply) {
+  const TempDir folder;
+  for (int level = 0; level < 12; ++level) {
+    WriteFile(folder / std::to_string(level),
+              level == 11 ? "" : Join(Strings(20, "@" + std::to_string(level + 1)), " "));
+  }
+  EXPECT_THROW(Interpreted("/bin/g++ -c a.cpp @0", folder.path()), Unsupported);
+}
+
+TEST(Arguments, KnowEveryOptionOfNvccsHelp) {
+  int options = 0;
+  for (const std::string& line : SplitLines(RunChecked({.argv = {"nvcc", "--help"}}))) {
+    const Strings words = SplitAny(line);
+    if (!line.starts_with("--") || !words.back().starts_with('(')) continue;
+    ++options;
+    const NvccOption* option = FindNvccOption(words[0]);
+    ASSERT_NE(option, nullptr) << line;
+    EXPECT_EQ("(" + option->name + ")", words.back());
+    EXPECT_EQ(option->takes_value, words.size() > 2 || option->name == "-MF") << line;
+  }
+  EXPECT_GT(options, 100);
 }
 
 TEST(Arguments, SurviveBeingWrittenAndReadAgain) {
@@ -134,6 +213,15 @@ TEST(Preprocessed, LeavesRawStringsAlone) {
   EXPECT_EQ(mapped.text, "# 0 \"/_kiln/source/a.cpp\"\n" + raw);
   EXPECT_EQ(mapped.files.size(), 1U);
   EXPECT_FALSE(mapped.names_other_files);
+}
+
+TEST(Preprocessed, DigestsDeclarationsButNotBodies) {
+  const auto digest = [](const std::string& text) {
+    return DigestOfDeclarations(text, [](std::string_view) { return prune::Zone::kKept; });
+  };
+  const std::string text = "namespace n { extern \"C\" { int f() { return '}' + 1'0; } int g; } }";
+  EXPECT_EQ(digest(text), digest("# 7 \"a.cu\"\n" + ReplaceAll(text, "1'0", "2")));
+  EXPECT_NE(digest(text), digest(ReplaceAll(text, "int g", "int h")));
 }
 
 TEST(Depfile, IsReadAsItIsWritten) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/process.h"
+#include "binary/gpu_module.h"
 #include "compile/safety/gpu_check.h"
 #include "compile/safety/host_check.h"
 
@@ -96,7 +97,6 @@ TEST_P(HostCheck, SeesWhatIsLost) {
             "g() is left undefined");
 }
 
-// The first difference for each of a cubin and its PTX.
 Strings GpuDifferences(const std::string& pruned, const std::string& whole,
                        const std::string& common) {
   const auto object = [&](const std::string& text) {
@@ -106,14 +106,21 @@ Strings GpuDifferences(const std::string& pruned, const std::string& whole,
 }
 
 TEST(GpuCheck, AcceptsOtherNumbersInLabels) {
-  const std::string say = "extern \"C\" __device__ int printf(const char*, ...);\n";
-  EXPECT_THAT(
-      GpuDifferences(
-          say + "__global__ void first(int x) { if (x) printf(\"a\"); printf(\"b\"); }",
-          say + "__global__ void first(int x) { if (sizeof x == 1) return; "
-                "if (x > 1 && x < 1) printf(\"gone\"); if (x) printf(\"a\"); printf(\"b\"); }",
-          "__global__ void second() { printf(\"c\"); }"),
-      IsEmpty());
+  const TempDir folder;
+  WriteFile(folder / "a.cu", R"(extern "C" __device__ int printf(const char*, ...);
+    __global__ void k(int x) { printf("a"); if (x) printf("b"); })");
+  RunChecked({.argv = {"nvcc", "-arch=sm_90", "-ptx", "a.cu"}, .cwd = folder.path()});
+  const std::string ptx = ReadFile(folder / "a.ptx");
+  const std::string renumbered = ReplaceAll(ptx, "$str$1", "$str$42");
+  ASSERT_NE(ptx, renumbered);
+  WriteFile(folder / "b.ptx", renumbered);
+  const auto cubin = [&](const std::string& name) {
+    RunChecked({.argv = {"nvcc", "-arch=sm_90", "-cubin", name + ".ptx"}, .cwd = folder.path()});
+    return binary::ReadCubin(ReadFile(folder / (name + ".cubin")), name);
+  };
+  EXPECT_THAT(binary::CompareGpuModules(cubin("a"), cubin("b")), IsEmpty());
+  EXPECT_THAT(binary::CompareGpuModules(binary::ReadPtx(ptx), binary::ReadPtx(renumbered)),
+              IsEmpty());
 }
 
 TEST(GpuCheck, NamesTheKernelOrDataThatDiffers) {

@@ -81,7 +81,7 @@ def test_jobs_come_from_the_flag_before_the_environment(kiln, tmp_path):
 def test_verbose_says_why_each_step_ran(kiln, library):
     (library.folder / "f1.c").write_text("int changed;\n")
     library.build(kiln, "-v")
-    assert "input source.i changed" in library.said
+    assert "f1.c has changed" in library.said
     assert "f2.c" not in library.said
 
 
@@ -168,7 +168,7 @@ def test_ctrl_c_keeps_finished_work(kiln, tmp_path):
     process.send_signal(signal.SIGINT)
     process.communicate()
     assert process.returncode == 130
-    servers.wait_until(lambda: not processes_in(kiln.store), "the steps to end", 10)
+    servers.wait_until(lambda: not processes_in(kiln.store, library.folder), "the steps to end", 10)
     assert list((kiln.store / "tmp").iterdir()) == []
     hold.unlink()
     assert library.build(kiln, env=env)["cached"] >= 2
@@ -180,9 +180,9 @@ def test_steps_do_not_outlive_a_killed_program(kiln, tmp_path):
         kiln, env=slow_compiler(tmp_path / "bin", f"touch {tmp_path}/began; sleep 100")
     )
     servers.wait_until((tmp_path / "began").exists, "a step")
-    assert processes_in(kiln.store)
+    assert processes_in(kiln.store, library.folder)
     process.kill()
-    servers.wait_until(lambda: not processes_in(kiln.store), "the steps to end", 10)
+    servers.wait_until(lambda: not processes_in(kiln.store, library.folder), "the steps to end", 10)
     process.communicate()
 
 
@@ -196,7 +196,9 @@ def test_seeded_kills_never_give_a_wrong_result(library, tmp_path):
         process = library.start(kiln)
         time.sleep(chance.uniform(0, length))
         victim = (
-            process.pid if seed % 2 else chance.choice(processes_in(kiln.store) or [process.pid])
+            process.pid
+            if seed % 2
+            else chance.choice(processes_in(kiln.store, library.folder) or [process.pid])
         )
         with contextlib.suppress(ProcessLookupError):
             os.kill(victim, signal.SIGKILL)

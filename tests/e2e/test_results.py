@@ -178,8 +178,8 @@ def test_all_that_a_linker_looks_at_counts(compare, linker):
     steps = compare(
         f"""w m.c 'int g(void); int f(void) {{ return g(); }}'; gcc -fPIC -c m.c
         archive() {{ w $1/g.c "int g(void) {{ return $2; }}"
-                     (cd $1; gcc -fPIC -c g.c; ar rcT libg.a g.o); }}
-        build() {{ k env LIBRARY_PATH=$PWD/a:$PWD/b gcc -fuse-ld={linker} -shared m.o -lg -o l.so
+                     (cd $1; gcc -fPIC -c g.c; ar rcT libmy.a g.o); }}
+        build() {{ k env LIBRARY_PATH=$PWD/a:$PWD/b gcc -fuse-ld={linker} -shared m.o -lmy -o l.so
                    value $PWD/l.so; }}
         archive b 1; build; build; archive a 2; build
         sed -i s/2/3/ a/g.c; (cd a; gcc -fPIC -c g.c); build""",

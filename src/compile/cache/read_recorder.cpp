@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/memo.h"
+#include "compile/cache/link_target.h"
 
 namespace kiln::compile {
 namespace {
@@ -67,7 +68,7 @@ ReadRecorder::ReadRecorder(const FileView& files, const PathMap& map)
 
 void ReadRecorder::AddFile(const std::string& path, Read::Kind kind) {
   Read& read = Find(path);
-  if (read.fingerprint.empty()) {
+  if (read.kind == Read::kNoFile || read.kind == Read::kPresent) {
     MarkUnreliable(path + " was read but cannot be found");
   } else if (read.kind == Read::kOtherFile) {
     read.kind = kind;
@@ -168,7 +169,7 @@ Read& ReadRecorder::Find(const std::string& path) {
     // After the hash, so that a change in between is seen.
     if (!IsUnchanged(path)) MarkUnreliable(path + " changed while it was being compiled");
   } else {
-    Append(Read::kPresent, "", path);
+    Append(Read::kPresent, FingerprintOfLinks(files_, map_, path), path);
   }
   return reads_.back();
 }

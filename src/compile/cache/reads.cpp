@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "compile/cache/link_target.h"
+
 namespace kiln::compile {
 namespace {
 
@@ -68,7 +70,10 @@ std::optional<std::string> Read::Change(const FileView& files, const PathMap& ma
   switch (kind) {
     case kNoFile: return unless(!files.Exists(real), " has appeared");
     case kNoFolder: return unless(!files.IsDirectory(real), " has appeared");
-    case kPresent: return unless(files.Exists(real) && !files.Fingerprint(real), " has changed");
+    case kPresent:
+      return unless(files.Exists(real) && !files.Fingerprint(real) &&
+                        FingerprintOfLinks(files, map, real) == fingerprint,
+                    " has changed");
     case kListing: return unless(files.FingerprintOfListing(real) == fingerprint, " has changed");
     case kVariables:
       if (files.FingerprintOfVariables(path) == fingerprint) return std::nullopt;
