@@ -135,7 +135,7 @@ def test_a_source_edited_during_its_compile_is_not_remembered(folder):
     edit_after_reading = f"""\
 #!/bin/sh
 {shutil.which("g++")} "$@" || exit
-case "$*" in *-c*main.cpp*) if [ -e edited.cpp ]; then mv edited.cpp main.cpp; fi ;; esac
+case "$*" in *" -c "*main.cpp*) if [ -e edited.cpp ]; then mv edited.cpp main.cpp; fi ;; esac
 """
     project = folder(
         {"main.cpp": returns(5), "edited.cpp": returns(6), "bin/g++": edit_after_reading}
