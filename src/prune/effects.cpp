@@ -118,8 +118,15 @@ class EffectFinder : UseVisitor {
       is_marked_[outline_.scopes[entity].name] = 1;
     };
     if (decl.entity != 0) mark(decl.entity);
+    const auto mark_class = [&](EntityId entity) {
+      mark(entity);
+      if (effect != Effect::kRegistration) return;
+      // Any of its members may be what mentions the variable.
+      for (const DeclId owner : outline_.scopes[entity].decls) Mark(owner, effect);
+    };
     if (decl.Has(Decl::kIsOutOfLine)) {
-      outline_.scopes.Lookup(outline_.scopes.Within(decl.scope), tokens[decl.name_begin], mark);
+      outline_.scopes.Lookup(outline_.scopes.Within(decl.scope), tokens[decl.name_begin],
+                             mark_class);
     }
     for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end;
          at = tokens.After(at)) {

@@ -21,6 +21,11 @@ TEST(Registration, ByInstantiationStays) {
        "Auto { static inline int id = ++count; using touch = Touch<&id>; }; template <class "
        "T> struct Op : Auto<T> {};",
        "lib::Op<int> op; int run() { return lib::count; }"},
+      {"member that is defined outside",
+       "inline int count = 0; template <int*> struct Touch {}; template <class T> struct "
+       "Auto { static int id; using touch = Touch<&id>; }; template <class T> int "
+       "Auto<T>::id = ++count; struct Op : Auto<Op> {};",
+       "int run() { return lib::count; }"},
       {"alias",
        "inline int count = 0; template <int*> struct Touch {}; template <class T> struct "
        "Auto { static inline int id = ++count; using touch = Touch<&id>; }; using Id = "
