@@ -23,6 +23,6 @@ files 'src/*.cpp' 'tests/*.cpp' ':!src/*/data/*' | while read -r -d '' file; do
   folder=$(dirname "$file")
   echo "#include \"$PWD/$file\"" >>"$units/${folder//\//-}.cpp"
 done
-{ printf '%s\0' "$units"/*.cpp && files 'fuzz/*.cpp'; } |
+{ printf '%s\0' "$units"/*.cpp && files 'fuzz/*.cpp' 'campaign/*.cpp'; } |
   xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy {} -- \
     -std=c++20 -I"$PWD/src" -I"$PWD/tests" -DKILN_VERSION='"0"' 2> >(grep -v 'warnings generated' >&2)

@@ -1,0 +1,88 @@
+"""Probes in which an invented library runs code at load, although nothing calls or names it."""
+
+from __future__ import annotations
+
+from draft import Draft
+
+
+def static_variable(d: Draft) -> None:
+    space = d.space()
+    d.add("int next(); struct Half {}; struct Register { Register(Any); };", space)
+    declaration, argument = d.pick(
+        ("", "1"),
+        ("", "Half{}"),
+        ("const int zero = 0;", "zero"),
+        ("const int zero = 0;", "__extension__ zero"),
+        ("enum class Type { Half };", "Type::Half"),
+        ("struct Type { enum { Half }; };", "Type::Half"),
+        ("struct Type { static constexpr int Half = 0; };", "Type::Half"),
+        ("typedef struct Any0 { enum { Half }; } Type;", "Type::Half"),
+        ("typedef enum { Half } Type;", "Half"),
+        ("const int zero = 0, Half = 0;", "Half"),
+        ("extern int* p;", "int(*p) + 1"),
+    )
+    text = d.pick(
+        "static Register r(@);",
+        "static Register r(@);",
+        "const Register r(@);",
+        "inline Register r(@);",
+        "namespace { Register r{@}; }",
+        "static int r = (Register(@), 1);",
+        "static auto r = [] { return Register(@), next(); }();",
+        "struct Never { static inline Register r{@}; };",
+        "struct Never { struct In { static inline int r = next(); }; };",
+        "__attribute__((constructor)) static void early() { next(); }",
+        "__attribute__((used)) inline void kept() { next(); }",
+    )
+    d.add(f"{declaration} {text.replace('@', argument)}", f"{space}::in")
+
+
+def instantiation(d: Draft) -> None:
+    """A template registers when it is instantiated, and a chain of declarations leads to it."""
+    space = d.space()
+    d.add("int next(); struct Up { Up(); }; template <auto> struct Touch {};", space)
+    member, outside = d.pick(
+        ("static inline int id = next();", ""),
+        ("static inline int zero = 0, id = next();", ""),
+        ("static int id;", "template <class T> int Reg<T>::id = next();"),
+        ("static int id;", "template <class T> int Reg<T>::id(next());"),
+        ("static const Up id;", "template <class T> const Up Reg<T>::id;"),
+    )
+    touch = d.pick("", "using touch = Touch<&id>;", "Touch<&id> touch;")
+    use = "static const void* use() { return &id; }"
+    d.add(f"template <class T> struct Reg {{ {member} {touch} {use} }}; {outside}", space)
+    reg = f"{space}::Reg"
+    link, call = d.pick(
+        ("", f"{reg}<int>::use()"),
+        (f"using Alias = {reg}<int>;", "Alias::use()"),
+        (f"{reg}<int>& find();", "find().use()"),
+        (f"extern {reg}<int> one;", "one.use()"),
+        (f"template <class T> struct D : {reg}<T> {{}};", "D<int>::use()"),
+        (f"template <class T> auto via(T) {{ return {reg}<T>::use(); }}", "via(1)"),
+        (f"template <class T> auto operator%(Fn, T*) {{ return {reg}<T>::use(); }}", 'Fn() % ""'),
+        (f"template <class T> const void* at = {reg}<T>::use();", "at<int>"),
+    )
+    trigger = d.pick(
+        f"inline const void* never() {{ return {call}; }}",
+        f"inline const void* never() {{ return {call}; }}",
+        f"struct Never {{ const void* f() {{ return {call}; }} }};",
+        f"struct Op : {reg}<Op> {{}};",
+        f"constexpr int kSize = sizeof({reg}<char>);",
+        f"using Id = {space}::Touch<&{reg}<char>::id>;",
+        f"struct Dead; static_assert(sizeof({reg}<Dead>) > 0);",
+    )
+    d.add(f"{link} {trigger}", d.space())
+
+
+def explicit_instantiation(d: Draft) -> None:
+    space = d.space()
+    member, outside = d.pick(
+        ("int f() { return 1; }", ""),
+        ("int f();", "template <class T> int Box<T>::f() { return 1; }"),
+        ("struct In { int f() { return 1; } };", ""),
+    )
+    d.add(f"template <class T> struct Box {{ {member} }}; {outside}", space)
+    d.add(f"template struct {space}::Box<int>;", library=d.chance(50))
+
+
+PROBES = (static_variable, static_variable, instantiation, instantiation, explicit_instantiation)
