@@ -31,7 +31,7 @@ struct ProductFacts {
 
 // What a product rests on besides its key.
 struct Evidence {
-  Strings receipts;  // Of its compiler calls: see Compiler::StillHolds.
+  Strings receipts;  // Of its compiler calls and its scripts: see Compiler::StillHolds.
   std::string gap;   // Why this is not all, so that the product is never reused; or "".
 };
 

@@ -19,6 +19,7 @@
 
 #include "audit/check.h"
 #include "base/log.h"
+#include "base/version.h"
 #include "package/variant.h"
 #include "project/finish_wheel.h"
 #include "project/front_end.h"
@@ -72,7 +73,7 @@ class ArtifactBuild {
     const BuildOptions& options = context_.options;
     const toolchain::Toolchain& tools = artifact_.tools;
     Hasher key;
-    key.Add(context_.store.FileDigest(fs::read_symlink("/proc/self/exe")).value_or(Digest()));
+    key.Add(ProgramDigest());
     key.Add(tools.python.stamp).Add(tools.python.executable.native());
     key.Add(tools.Describe()).Add(options.toolchain.backend).Add(options.toolchain.retarget);
     key.Add(fmt::format("{} {} {} {} {}", tools.archs_requested, options.compile.prune,

@@ -66,9 +66,9 @@ ScriptRunner::ScriptRunner(const Context& context, const toolchain::Toolchain& t
     : context_(context),
       tools_(tools),
       setup_(std::move(setup)),
-      server_(context.engine, context.compiler, ShimOptions()) {}
+      server_(context.engine, context.compiler, PrepareShims()) {}
 
-shim::ServerOptions ScriptRunner::ShimOptions() const {
+shim::ServerOptions ScriptRunner::PrepareShims() {
   shim::ServerOptions options{.env = setup_.env,
                               .roots = {{"work", setup_.work}},
                               .confinement = setup_.confinement,
@@ -91,8 +91,10 @@ shim::ServerOptions ScriptRunner::ShimOptions() const {
   if (options.confinement) {
     for (const fs::path& folder : setup_.fixed) options.confinement->readable.push_back(folder);
     options.confinement->writable.push_back(setup_.work);
+    if (!setup_.outputs.empty()) options.confinement->writable.push_back(setup_.outputs);
     options.confinement->temporary = options.env.at("TMPDIR");
   }
+  observer_.emplace(context_.store, setup_.program, setup_.cwd, options.env, options.confinement);
   return options;
 }
 
@@ -116,7 +118,14 @@ Product ScriptRunner::Succeed() {
       .facts = {.archs = ArchsOfEveryKernel(tools_, report), .build_folders = {setup_.work}},
       .evidence = {.receipts = report.receipts.value_or(Strings())}};
   if (!report.receipts) product.evidence.gap = "what one of its compiler calls read is not known";
-  if (!setup_.linked_data.empty()) product.evidence.gap = "it may have read data that git ignores";
+  std::vector<fs::path> vouched = setup_.fixed;
+  vouched.push_back(setup_.work);
+  if (!setup_.outputs.empty()) vouched.push_back(setup_.outputs);
+  if (const std::optional<std::string> receipt = observer_->Finish(vouched)) {
+    product.evidence.receipts.push_back(*receipt);
+  } else {
+    product.evidence.gap = "not all that its scripts read could be watched";
+  }
   if (report.failure_shown) {
     product.facts.warnings.emplace_back("a compile failed, and the build went on without it");
     log::Warn(product.facts.warnings.back());
@@ -154,6 +163,7 @@ void ScriptRunner::Fail(const std::string& message, const std::string& log, std:
   }
   if (hint.empty()) hint = AdviceOn(compiler_failed ? report.failure : log, compiler_failed);
   if (hint.empty() && !log::IsVerbose()) hint = "-v shows all of the build's output";
+  if (Contains(log, "ModuleNotFoundError")) throw MissingModule(message, hint);
   throw Error(message, hint);
 }
 

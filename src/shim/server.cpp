@@ -94,8 +94,6 @@ struct Server::State {
     std::optional<compile::Request> known = RequestFor(call);
     if (!known && !call.ahead) {
       log::Detail(call.argv[0] + " is not one of this build's compilers; it runs by itself");
-      const std::lock_guard lock(mutex);
-      report.receipts.reset();
     }
     if (!known || (call.ahead && !compile::BenefitsFromEngine(known->argv)))
       return engine::Ready(Strings());
@@ -178,7 +176,7 @@ struct Server::State {
       const toolchain::CudaArchs archs = Retarget(request.argv, {}).built;
       if (!archs.empty()) report.targets.insert(archs);
     }
-    if (!outcome.receipt) report.receipts.reset();
+    if (!outcome.receipt && !outcome.products.empty()) report.receipts.reset();
     if (report.receipts && outcome.receipt) report.receipts->push_back(*outcome.receipt);
     // Warnings, and reports such as that of -Xptxas=-v, would be held back with the build's output.
     if (outcome.ok() && options.show_failure && notes.insert(outcome.err).second) {

@@ -41,7 +41,8 @@ struct ServerOptions {
 
 struct Report {
   std::set<toolchain::CudaArchs> targets;  // Each list that some nvcc call was built for.
-  // For Compiler::StillHolds. Absent if some call gave none.
+  // For Compiler::StillHolds. Absent if a call that was split into steps gave none. One that ran as
+  // it is had the build's own variables, so that an observer of the build has seen it.
   std::optional<Strings> receipts = Strings();
   // What the compiler printed for the last call that failed, unless the build went on after it.
   std::string failure;

@@ -126,7 +126,7 @@ def test_ignored_code_is_copied_and_ignored_data_is_linked(build, tmp_path):
     git(project, "init")
     assert build(project) == ([True, "1", "1"], True)
     write(project, {"runs/log": "2"})
-    assert build(project) == ([True, "1", "1"], True)
+    assert build(project) == ([True, "1", "1"], False)
     write(project, {"made/a.h": "2"})
     assert build(project) == ([True, "2", "1"], True)
     write(project, {"tables/t": "2"})
@@ -139,3 +139,32 @@ def test_exclude_leaves_things_out(build, tmp_path):
     assert build(project, "--exclude", "a/c/") == (["e"], True)
     write(project, {"a/b.pt": "trained"})
     assert build(project, "--exclude", "a/c/") == (["e"], False)
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        'open(DEP + "/v.h").read()',
+        'subprocess.getoutput(f"cat {DEP}/v.h")',
+        'subprocess.getoutput(f"echo V | gcc -E -P -include {DEP}/v.h -")',
+        "str(sorted(os.listdir(DEP)))",
+        'os.path.exists(DEP + "/new")',
+    ],
+)
+def test_what_a_script_reads_outside_its_tree_counts(build, tmp_path, value, sandbox):
+    outside = write(tmp_path / "outside", {"v.h": "#define V 1\n"})
+    project = quick_project(tmp_path / "demo", value.replace("DEP", "os.environ['DEP_DIR']"))
+    args = (project, "--env", f"DEP_DIR={outside}", "--sandbox", sandbox)
+    first, _ = build(*args)
+    assert build(*args) == (first, False)
+    write(outside, {"v.h": "#define V 2\n", "new": ""})
+    assert build(*args)[0] != first
+
+
+def test_a_script_that_cannot_be_watched_is_always_run(build, tmp_path):
+    tool = write(tmp_path / "tools", {"static.c": "int main(void) { return 0; }\n"}) / "static"
+    subprocess.run(["gcc", "-static", tool.with_suffix(".c"), "-o", tool], check=True)
+    project = quick_project(tmp_path / "demo", f"subprocess.call([{str(tool)!r}])")
+    for _ in range(2):
+        assert build(project, "--env", f"TOOL_DIR={tool.parent}") == (0, True)

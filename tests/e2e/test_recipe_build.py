@@ -47,6 +47,7 @@ def test_cmake_with_split_outputs(warm_kiln, tmp_path):
     assert "WITH_EXAMPELS was set, but the project never reads it" in first.stderr
     assert "CMAKE_BUILD_PARALLEL_LEVEL was set" not in first.stderr
 
+    assert "unchanged" in build(warm_kiln, recipe, dist).stderr  # Though it links a program.
     (recipe / "src/README").write_text("The phases run again, but nothing is compiled.")
     again = build(warm_kiln, recipe, dist)
     assert "unchanged" not in again.stderr

@@ -41,6 +41,8 @@ ScriptSetup SetUpScripts(const PackageBuild& build, const fs::path& top, const f
                          const fs::path& own) {
   ScriptSetup setup{.env = build.artifact.env,
                     .confinement = build.artifact.confinement,
+                    .program = build.artifact.tools.python.executable,
+                    .cwd = Absolute(build.source.subdirectory, top),
                     .work = work,
                     .source = top,
                     .original = build.source.original,

@@ -22,6 +22,8 @@ fs::path InstallEditable(const Context& context, const toolchain::Toolchain& too
   const TempDir work(shim::PlainTemporaryFolder());
   const TempDir own(shim::PlainTemporaryFolder());
   ScriptSetup setup{.env = ScriptEnvironment(context, tools),
+                    .program = tools.python.executable,
+                    .cwd = project,
                     .work = work.path(),
                     .source = project,
                     .original = project,

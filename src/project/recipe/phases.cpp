@@ -135,9 +135,13 @@ ScriptSetup PhaseRun::SetUpScripts(const fs::path& source, bool wants_gpus) cons
   const ArchReview archs = ArchReview::Of(node_, build_.machine);
   ScriptSetup setup{.env = build_.env,
                     .confinement = build_.confinement,
+                    .program = FindProgram("bash", build_.env).value_or("bash"),
+                    .cwd = work_ / "build",
                     .work = work_,
+                    .outputs = outputs_,
                     .source = source,
                     .original = original_,
+                    .fixed = {own_},
                     .keep_archs = !archs.overruled && !archs.dropped.empty()};
   Environment& env = setup.env;
   env["PATH"] = (own_ / "bin").string() + ":" + env["PATH"];
@@ -146,9 +150,7 @@ ScriptSetup PhaseRun::SetUpScripts(const fs::path& source, bool wants_gpus) cons
   env["NIX_BUILD_TOP"] = work_ / "build";
   env[shim::kNixFlagsSwitch] = "1";
   if (setup.confinement) {
-    setup.confinement->writable.push_back(outputs_);
     setup.confinement->gpus = wants_gpus;
-    setup.confinement->readable.push_back(own_);
     for (const fs::path& path : ReadableBy(node_, build_)) {
       setup.confinement->readable.push_back(path);
     }
