@@ -62,6 +62,7 @@ audit::AuditOptions AuditFlags::Resolve(store::Store& store) const {
   log::SetVerbose(verbose);
   CompileFlags common{.toolchain = {.python = python}, .assignments = assignments};
   common.Resolve(Settings());
+  common.UseVenvIn(fs::current_path());
   audit::AuditOptions options{.env = common.env, .policy = audit::ParsePolicy(policy)};
   const audit::GpuTargets requested =
       audit::GpuTargets::Parse(toolchain::MeansNative(archs) ? "" : archs, "--arch");

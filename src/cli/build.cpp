@@ -9,10 +9,8 @@
 
 #include "base/log.h"
 #include "cli/options.h"
+#include "cli/sources.h"
 #include "cli/warm.h"
-#include "project/matrix.h"
-#include "project/pipeline.h"
-#include "project/python/installer.h"
 
 namespace kiln::cli {
 namespace {
@@ -30,14 +28,15 @@ std::string FileNames(const std::vector<fs::path>& paths) {
   return Join(names, ", ");
 }
 
-void PrintBuiltAsJson(const std::vector<fs::path>& outputs, const std::vector<MatrixCell>& cells,
-                      const engine::Totals& totals, const audit::KernelCensus& census) {
+void PrintBuiltAsJson(const BuildOutcome& outcome, const engine::Totals& totals,
+                      const audit::KernelCensus& census) {
   nlohmann::json json = {
-      {"outputs", Strings(outputs.begin(), outputs.end())},
+      {"outputs", Strings(outcome.outputs.begin(), outcome.outputs.end())},
       {"kernels", KernelsJson(census)},
       {"steps", {{"run", totals.run}, {"cached", totals.cached}, {"fallback", totals.fallback}}},
       {"peak_memory_bytes", totals.peak_memory_bytes}};
-  for (const MatrixCell& cell : cells) {
+  for (const auto& package : outcome.packages) json["packages"].push_back(PackageJson(package));
+  for (const MatrixCell& cell : outcome.cells) {
     json["variants"].push_back({{"label", cell.label},
                                 {"status", StatusName(cell.status)},
                                 {"reason", cell.reason},
@@ -56,28 +55,15 @@ void PrintMatrixTable(const std::vector<MatrixCell>& cells) {
   }
 }
 
-int RunBuild(ProjectFlags& flags) {
-  const project::SourceKind kind = flags.Resolve();
+int RunBuild(ProjectFlags& flags, SourceList& sources) {
+  sources.Resolve(flags);
   Session session(flags.common.session, flags.common.env);
   compile::Compiler compiler(session.engine(), flags.options.compile);
   const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
                                  compiler};
 
-  std::vector<fs::path> outputs;
-  std::vector<MatrixCell> cells;
-  if (project::IsMatrix(flags.options, kind)) {
-    cells = project::BuildMatrix(context);
-  } else {
-    outputs = project::Build(context);
-  }
-  for (const MatrixCell& cell : cells) {
-    outputs.insert(outputs.end(), cell.outputs.begin(), cell.outputs.end());
-  }
-  if (flags.options.python.install && !outputs.empty()) {
-    const toolchain::Python python =
-        toolchain::FindPython(context.store, flags.options.toolchain.python, context.env);
-    project::python::InstallWheel(python, outputs.back(), context.env, flags.options.offline);
-  }
+  const BuildOutcome outcome = sources.Build(context);
+  const auto& [outputs, cells, packages, failed] = outcome;
 
   audit::KernelCensus census;
   const kernels::KernelNames& listed = flags.options.compile.kernels.listed;
@@ -88,33 +74,40 @@ int RunBuild(ProjectFlags& flags) {
 
   const std::string summary = session.Finish();
   if (flags.json) {
-    PrintBuiltAsJson(outputs, cells, session.engine().totals(), census);
+    PrintBuiltAsJson(outcome, session.engine().totals(), census);
   } else {
     for (const fs::path& output : outputs) fmt::print("{}\n", output.string());
   }
   std::fflush(stdout);
   const auto count = [&](MatrixCell::Status status) {
-    return std::ranges::count(cells, status, &MatrixCell::status);
+    return std::ranges::count(outcome.cells, status, &MatrixCell::status);
   };
   std::string built = FileNames(outputs);
   if (cells.size() > 1) {
     PrintMatrixTable(cells);
     built = fmt::format("{} of {} variants", count(MatrixCell::Status::kBuilt), cells.size());
   }
+  if (packages.size() > 1) PrintPackageTable(packages);
+  if (cells.size() <= 1 && outputs.size() != 1 && !packages.empty()) {
+    built = audit::Counted(outputs.size(), "wheel");
+  }
   log::Info(fmt::format("built {} {}", built, summary));
-  return count(MatrixCell::Status::kFailed) == 0 ? 0 : 1;
+  return failed ? 1 : 0;
 }
 
 }  // namespace
 
 Subcommand BuildCommand() {
   const auto flags = std::make_shared<ProjectFlags>();
+  const auto sources = std::make_shared<SourceList>();
+  std::vector<Option> options = flags->Describe();
+  sources->AddTo(options);
   return {
       .name = "build",
       .summary = "Build a Hub kernel, a Python package or a Nix recipe, and check that it loads",
       .example = "torchkiln build examples/rmsnorm --arch '8.0;9.0' -o dist",
-      .options = flags->Describe(),
-      .run = [flags] { return RunBuild(*flags); }};
+      .options = std::move(options),
+      .run = [flags, sources] { return RunBuild(*flags, *sources); }};
 }
 
 }  // namespace kiln::cli

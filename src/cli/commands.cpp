@@ -2,6 +2,7 @@
 #include "cli/build.h"
 #include "cli/cache.h"
 #include "cli/completion.h"
+#include "cli/environment.h"
 #include "cli/publish.h"
 #include "cli/run.h"
 #include "cli/subcommand.h"
@@ -13,6 +14,7 @@ namespace kiln::cli {
 std::vector<Subcommand> AllCommands() {
   std::vector<Subcommand> commands;
   commands.push_back(BuildCommand());
+  commands.push_back(RebuildCommand());
   commands.push_back(PlanCommand());
   commands.push_back(RunCommand());
   commands.push_back(WarmCommand());

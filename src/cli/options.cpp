@@ -107,20 +107,6 @@ void RefuseForeignOptions(const project::BuildOptions& options, project::SourceK
   refuse(!options.rocm_version.empty(), "--rocm", "recipes; set ROCM_PATH to choose a ROCm");
 }
 
-// So that `plan` objects to what `build` would, and `build` does before any work.
-void RefuseBadValues(const project::BuildOptions& options) {
-  if (std::ranges::count(Strings{"", "auto", "require", "off"}, options.sandbox) == 0) {
-    throw InputError(fmt::format("--sandbox: '{}' is not a mode", options.sandbox),
-                     "choose auto, require or off");
-  }
-  for (const std::string& patch : options.python.patches) {
-    std::error_code error;
-    if (!fs::is_regular_file(patch, error))
-      throw InputError("cannot read the patch " + patch, "check the path after --patch");
-    ReadTextFile(patch);  // It refuses one that is too large.
-  }
-}
-
 // A project may not make any other folder of this machine readable to its scripts.
 void ResolveMirrors(const Settings& settings, Strings& mirrors) {
   for (auto [from, to] : settings.Table("mirror")) {
@@ -164,6 +150,30 @@ void ResolveHub(const Settings& settings, project::HubOptions& hub) {
 }
 
 }  // namespace
+
+void RefuseBadValues(const project::BuildOptions& options) {
+  if (std::ranges::count(Strings{"", "auto", "require", "off"}, options.sandbox) == 0) {
+    throw InputError(fmt::format("--sandbox: '{}' is not a mode", options.sandbox),
+                     "choose auto, require or off");
+  }
+  for (const std::string& patch : options.python.patches) {
+    std::error_code error;
+    if (!fs::is_regular_file(patch, error))
+      throw InputError("cannot read the patch " + patch, "check the path after --patch");
+    ReadTextFile(patch);  // It refuses one that is too large.
+  }
+}
+
+void AddScriptOptions(project::BuildOptions& build, std::vector<Option>& options) {
+  AddGroup(
+      options, "Python packages and build scripts",
+      {
+          {"--allow-network", "", "Let the project's build scripts use the network",
+           &build.allow_network},
+          {"--sandbox", "auto|require|off", "Whether build scripts are confined", &build.sandbox},
+          {"--offline", "", "Download nothing", &build.offline},
+      });
+}
 
 void CompileFlags::AddTo(std::vector<Option>& options) {
   AddGroup(
@@ -237,6 +247,15 @@ kernels::KernelNames ReadKernelList(const std::string& file) {
   return kernels::ParseKernelList(ReadTextFile(file), file);
 }
 
+void CompileFlags::UseVenvIn(const fs::path& folder) {
+  // conda's base environment is active in every shell.
+  const bool in_conda =
+      !Lookup(env, "CONDA_PREFIX").empty() && Lookup(env, "CONDA_DEFAULT_ENV") != "base";
+  if (!toolchain.python.empty() || !Lookup(env, "VIRTUAL_ENV").empty() || in_conda) return;
+  std::error_code error;
+  if (fs::exists(folder / ".venv/bin/python", error)) toolchain.python = folder / ".venv";
+}
+
 std::vector<Option> ProjectFlags::Describe() {
   std::vector<Option> all = {
       {"SOURCE", "", "A folder, an sdist, a git URL, a requirement or a .nix file", &options.source,
@@ -269,11 +288,7 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--config-setting", "NAME=VALUE", "Pass this to its build backend",
        &options.python.config_settings},
       {"--exclude", "PATTERN", "Leave this out of the copy of a folder", &options.python.exclude},
-      {"--install", "", "Install the wheel into the environment", &options.python.install},
-      {"--allow-network", "", "Let the project's build scripts use the network",
-       &options.allow_network},
-      {"--sandbox", "auto|require|off", "Whether build scripts are confined", &options.sandbox},
-      {"--offline", "", "Download nothing", &options.offline},
+      {"--install", "", "Install the wheels, with what they need", &options.python.install},
   };
   const std::vector<Option> recipes = {
       {"--arg", "NAME=EXPR", "Pass it this argument", &options.recipe.args},
@@ -289,6 +304,7 @@ std::vector<Option> ProjectFlags::Describe() {
   AddGroup(all, "Installed toolchains", toolchains);
   AddGroup(all, "Hub kernels", kernels);
   AddGroup(all, "Python packages and build scripts", packages);
+  AddScriptOptions(options, all);
   AddGroup(all, "Recipes", recipes);
   return all;
 }
@@ -296,11 +312,18 @@ std::vector<Option> ProjectFlags::Describe() {
 project::SourceKind ProjectFlags::Resolve() {
   const project::SourceKind kind = project::KindOf(options.source);
   RefuseForeignOptions(options, kind);
-  RefuseBadValues(options);
   ResolveEditable(kind, *this);
   log::SetVerbose(common.session.verbose);
-  const Settings settings(options.source);
+  ResolveWith(Settings(options.source), fs::current_path());
+  return kind;
+}
+
+void ProjectFlags::ResolveWith(const Settings& settings, const fs::path& project) {
+  RefuseBadValues(options);
+  log::SetVerbose(common.session.verbose);
   common.Resolve(settings);
+  common.UseVenvIn(project);
+  common.UseVenvIn(fs::current_path());
   FillIfEmpty(output, settings.Path("output"));
   options.output = Absolute(output.empty() ? "dist" : output);
   options.toolchain = common.toolchain;
@@ -315,7 +338,6 @@ project::SourceKind ProjectFlags::Resolve() {
     throw InputError("--install cannot be used with --torch or --python-version",
                      "those environments are pinned; install the wheel into one of your own");
   }
-  return kind;
 }
 
 void PrintJson(const nlohmann::json& json) {

@@ -28,6 +28,8 @@ struct CompileFlags {
   void AddTo(std::vector<Option>& options);
   // Fills in from `settings` what neither a flag nor the environment gave. Throws InputError.
   void Resolve(const Settings& settings);
+  // After Resolve: takes `folder`/.venv, unless an environment is named or active.
+  void UseVenvIn(const fs::path& folder);
   compile::CompileSettings compile() const;  // Throws InputError.
 };
 
@@ -42,7 +44,14 @@ struct ProjectFlags {
 
   std::vector<Option> Describe();
   project::SourceKind Resolve();
+  // The part of that which needs no SOURCE. A .venv in `project` beats the current folder's.
+  void ResolveWith(const Settings& settings, const fs::path& project);
 };
+
+// --allow-network, --sandbox and --offline.
+void AddScriptOptions(project::BuildOptions& build, std::vector<Option>& options);
+// So that `plan` objects to what `build` would, and `build` does before any work.
+void RefuseBadValues(const project::BuildOptions& options);
 
 // The FILE of --kernels. Throws InputError.
 kernels::KernelNames ReadKernelList(const std::string& file);

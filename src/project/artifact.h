@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "engine/sandbox.h"
 #include "package/wheel.h"
+#include "project/source_record.h"
 #include "toolchain/toolchain.h"
 
 // What a front end hands to the pipeline: a plan, which is a list of artifacts, each with its parts
@@ -57,6 +58,12 @@ struct Artifact {
   Environment env;
   std::optional<engine::Confinement> confinement;
   std::optional<Strings> imports;  // See audit::OutputCheck.
+
+  fs::path layer;  // Packages that the import check sees as if they were installed.
+
+  // Of a wheel that `rebuild` can make again.
+  std::optional<SourceRecord> source_record;
+  std::string local_source;
 
   // Set for outputs that have their own paths baked in, and so are built where they will stay.
   fs::path folder;

@@ -28,8 +28,8 @@ void MakeTagsHonest(package::Wheel& wheel, const toolchain::Python& python) {
   }
 }
 
-void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
-                     const Strings& gpu_archs) {
+void RecordBuild(package::Wheel& wheel, const Artifact& artifact, const Strings& gpu_archs) {
+  const toolchain::Toolchain& tools = artifact.tools;
   nlohmann::json record = {{"format", 1},
                            {"torchkiln", ProgramVersion()},
                            {"backend", toolchain::BackendName(tools.backend)},
@@ -42,6 +42,7 @@ void RecordToolchain(package::Wheel& wheel, const toolchain::Toolchain& tools,
   }
   if (tools.cuda) record["cuda"] = tools.cuda->version.Text();
   if (tools.rocm) record["rocm"] = tools.rocm->version.Text();
+  if (artifact.source_record) record["source"] = artifact.source_record->ToJson();
   wheel.AddMetadataFile("torchkiln.json", record.dump(2) + "\n");
 }
 
@@ -56,7 +57,7 @@ void FinishWheel(const Context& context, const Artifact& artifact, Product& prod
     // The audit holds the wheel to this tag.
     wheel.Retag("", "", "manylinux_2_28_" + tools.python.machine);
   }
-  if (product.uses_torch) RecordToolchain(wheel, tools, product.wheel_archs);
+  if (product.uses_torch) RecordBuild(wheel, artifact, product.wheel_archs);
   package::WriteSbom(wheel);
 }
 

@@ -14,8 +14,8 @@ namespace kiln::project {
 //   {"format": 1, "backend": "cuda", "torch": "2.11.0+cu130", "cxx11_abi": true, "cuda": "13.0.88",
 //    "gpu_archs": ["9.0"], "python": "3.11.7", "compiler": "g++ 12.2.0", "torchkiln": "0.1.0"}
 //
-// "torch", "cxx11_abi", "cuda" and "rocm" are there only where they apply. Last comes the bill of
-// materials.
+// "torch", "cxx11_abi", "cuda", "rocm" and "source" (see SourceRecord) are there only where they
+// apply. Last comes the bill of materials.
 void FinishWheel(const Context& context, const Artifact& artifact, Product& product);
 
 }  // namespace kiln::project

@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
-#include "project/pipeline.h"
 #include "project/schedule.h"
 
 namespace kiln::project {
@@ -96,7 +95,8 @@ class CellContext {
 class Matrix {
  public:
   Matrix(const Context& context, toolchain::ProvisionPolicy policy)
-      : front_end_(OpenFrontEnd(context.options.source)),
+      : front_end_(context.options.source.empty() ? FrontEnd{}
+                                                  : OpenFrontEnd(context.options.source)),
         context_(context),
         combinations_(Combinations(context.options)),
         provisioner_(context.store, context.env, context.options.toolchain.python,
@@ -124,11 +124,11 @@ class Matrix {
             apart ? output / resolution.combination.Label() : output};
   }
 
-  void Build(const Resolution& resolution, MatrixCell& cell) {
+  void Build(const CellBuild& build, const Resolution& resolution, MatrixCell& cell) {
     try {
       const CellContext context = Prepare(resolution);
       cell.python = context.get().options.toolchain.python;
-      cell.outputs = project::Build(context.get());
+      cell.outputs = build(context.get());
       cell.status = MatrixCell::Status::kBuilt;
     } catch (const Error& error) {
       if (combinations_.size() == 1) throw;
@@ -156,7 +156,7 @@ bool IsMatrix(const BuildOptions& options, SourceKind kind) {
          ListItems(options.cuda_version).size() > (kind == SourceKind::kRecipe ? 1 : 0);
 }
 
-std::vector<MatrixCell> BuildMatrix(const Context& context) {
+std::vector<MatrixCell> BuildMatrix(const Context& context, const CellBuild& build) {
   Matrix matrix(context, context.options.matrix.policy);
   std::vector<MatrixCell> cells;
   std::map<std::size_t, Resolution> admitted;
@@ -178,7 +178,7 @@ std::vector<MatrixCell> BuildMatrix(const Context& context) {
   std::vector<ScheduledBuild> builds;
   builds.reserve(admitted.size());
   for (const auto& entry : admitted) {
-    builds.push_back({.run = [&] { matrix.Build(entry.second, cells[entry.first]); }});
+    builds.push_back({.run = [&] { matrix.Build(build, entry.second, cells[entry.first]); }});
   }
   RunBuilds(context.engine, builds);
   return cells;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,11 @@ struct MatrixCell {
   std::vector<fs::path> outputs;
 };
 
+using CellBuild = std::function<std::vector<fs::path>(const Context&)>;
+
 // A cell that fails is reported and leaves the others alone. With only one cell, its error is
 // thrown. Throws InputError if no cell can be built.
-std::vector<MatrixCell> BuildMatrix(const Context& context);
+std::vector<MatrixCell> BuildMatrix(const Context& context, const CellBuild& build);
 
 // The plan of each cell whose toolchain is installed, and what the others wait for.
 std::string PlanMatrix(const Context& context, nlohmann::json& json);

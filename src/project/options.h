@@ -22,6 +22,9 @@ struct PythonOptions {
   Strings config_settings;  // --config-setting NAME=VALUE
   Strings exclude;          // --exclude PATTERN
   bool install = false;     // --install
+  // For a package of an environment.
+  std::string origin;  // The SOURCE that `source` was downloaded from, if it is not that itself.
+  Strings build_with;  // Wheels that its build sees as if they were installed.
 };
 
 struct RecipeOptions {
@@ -42,7 +45,7 @@ struct MatrixOptions {
 
 // What `build` and `plan` were asked, with the settings file merged in.
 struct BuildOptions {
-  std::string source;  // As typed.
+  std::string source;  // As typed. Empty for several.
   fs::path output;     // -o, absolute. It may not exist yet.
   toolchain::Selection toolchain;
   Environment env;  // --env alone. Context::env has it applied.

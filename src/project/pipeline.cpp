@@ -17,6 +17,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "audit/check.h"
 #include "base/log.h"
 #include "base/version.h"
@@ -48,6 +50,21 @@ void WarnIfHidden(const fs::path& variant) {
                 "remove it if it is left from an earlier build");
     }
   }
+}
+
+// Once installed, the output finds their libraries by its own search path.
+void ShowLayer(const fs::path& layer, audit::OutputCheck& check) {
+  const auto put_first = [&](const char* variable, const fs::path& folder) {
+    const std::string others = Lookup(check.env, variable);
+    check.env[variable] = folder.string() + (others.empty() ? "" : ":" + others);
+  };
+  put_first("PYTHONPATH", layer);
+  std::set<fs::path> with_libraries;
+  for (const fs::path& file : ListFiles(layer)) {
+    if (Contains(file.filename().native(), ".so")) with_libraries.insert(file.parent_path());
+  }
+  for (const fs::path& folder : with_libraries) put_first("LD_LIBRARY_PATH", layer / folder);
+  if (check.confinement) check.confinement->readable.push_back(layer);
 }
 
 class ArtifactBuild {
@@ -91,7 +108,8 @@ class ArtifactBuild {
   bool Recall(const Digest& key) {
     if (!IsReusable()) return false;
     const std::string stamp = folder_ ? folder_->Stamp() : "";
-    std::optional<BuildResult> last = RecallResult(context_, key, stamp, scratch_.path());
+    std::optional<BuildResult> last =
+        RecallResult(context_, key, artifact_.folder, stamp, scratch_.path());
     if (!last) return false;
     result_ = std::move(*last);
     (artifact_.is_requested ? log::Info
@@ -134,6 +152,7 @@ class ArtifactBuild {
     for (const std::string& folder : facts.import_readable) {
       if (check.confinement) check.confinement->readable.emplace_back(folder);
     }
+    if (!artifact_.layer.empty()) ShowLayer(artifact_.layer, check);
     if (!check.output.empty()) audit::CheckOutput(context_.store, check);
     if (facts.packages.empty()) return;
     check.output = facts.packages;
@@ -148,6 +167,9 @@ class ArtifactBuild {
     if (!result_.wheel.empty()) {
       outputs.push_back(output / fs::path(result_.wheel).filename());
       if (outputs[0] != result_.wheel) WriteFileAtomically(outputs[0], ReadFile(result_.wheel));
+    }
+    if (!artifact_.local_source.empty() && !outputs.empty()) {
+      RememberLocalSource(context_.store, outputs[0], artifact_.local_source);
     }
     if (!variant_.empty()) {
       outputs.push_back(package::PublishVariant(variant_, output));

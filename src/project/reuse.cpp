@@ -43,7 +43,8 @@ void RememberResult(store::Store& store, const Digest& key, const BuildResult& r
 }
 
 std::optional<BuildResult> RecallResult(const Context& context, const Digest& key,
-                                        const std::string& folder_stamp, const fs::path& scratch) {
+                                        const fs::path& folder, const std::string& folder_stamp,
+                                        const fs::path& scratch) {
   std::optional<ResultRecord> record = store::Load<ResultRecord>(context.store, kResults, key);
   if (!record) return std::nullopt;
   const auto out_of_date = [](const std::string& why) {
@@ -52,10 +53,10 @@ std::optional<BuildResult> RecallResult(const Context& context, const Digest& ke
   };
   BuildResult& result = record->result;
   if (result.folder_stamp != folder_stamp) return out_of_date("its outputs have changed");
-  // The key covers the source, and the rest of the work folder was made from it.
+  // The key covers the source, and the rest of the work folder and the outputs were made from it.
   const std::optional<int> steps = context.compiler.StillHolds(
-      result.evidence.receipts, {{"source", {}}, {"build", {}}, {"work", {}}});
-  if (!steps) return out_of_date("a header or library has changed");
+      result.evidence.receipts, {{"source", {}}, {"build", {}}, {"work", {}}, {"outputs", folder}});
+  if (!steps) return out_of_date("a file that it read has changed");
   if (!result.wheel.empty()) {
     result.wheel = RestoreWheel(context, *record, scratch);
     if (result.wheel.empty()) return out_of_date("its wheel is no longer in the store");

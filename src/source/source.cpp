@@ -86,7 +86,10 @@ Source OpenGit(const SourceSpec& spec, const SourceOptions& options) {
     CheckOut(git, commit, to, env);
     return SourceCopy{to, identity(RefsOfClone(git, to, env))};
   };
-  return {identity(RefsOfRemote(git, options.access.env)), copy_to, spec.subdirectory};
+  return {
+      identity(RefsOfRemote(git, options.access.env)), copy_to, spec.subdirectory,
+      fmt::format("git+{}@{}{}", git.url, commit,
+                  spec.subdirectory.empty() ? "" : "#subdirectory=" + spec.subdirectory.string())};
 }
 
 // Whether asking again could only give the same file.

@@ -23,6 +23,7 @@ struct Source {
   // Makes a copy in a folder that does not exist yet.
   std::function<SourceCopy(const fs::path&)> copy_to;
   fs::path subdirectory;  // Where the project lies in the copy.
+  std::string pinned;     // Of a git URL: the SOURCE that names its commit.
 
   // Of a folder.
   fs::path original;  // What the top of the copy stands for.

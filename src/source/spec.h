@@ -18,6 +18,9 @@ struct SourceSpec {
 
   static SourceSpec Parse(const std::string& typed);  // Throws InputError.
   std::string_view KindName() const;
+  bool IsLocal() const {
+    return kind == kFolder || kind == kArchive || Contains(location, "file://");
+  }
   std::string Shown() const;  // Without any password.
   // Throws InputError unless the download has every one of `hashes`.
   void CheckHashes(std::string_view bytes) const;

@@ -69,7 +69,7 @@ def answer_of(wheel, folder, module="demo"):
 
 def pure_wheel(folder, name, code, requires=(), version="1.0"):
     """A wheel in `folder` with the one module `name`."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     fields += [f"Requires-Dist: {requirement}" for requirement in requires]
@@ -101,7 +101,7 @@ def build_wheel(folder, settings=None, metadata=None):
     value = json.dumps(EXPRESSION)
     with zipfile.ZipFile(os.path.join(folder, file), "w") as wheel:
         if os.path.exists("native.cpp"):
-            compiler = os.environ["CXX"]
+            compiler = os.environ.get("CXX", "g++")
             subprocess.run([compiler, "-fPIC", "-c", os.path.abspath("native.cpp")], check=True)
             subprocess.run([compiler, "-shared", "native.o", "-o", "native.so", *LINK], check=True)
             wheel.write("native.so", f"{name}_native/ext.so")

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "audit/distributions.h"
+#include "audit/fit.h"
 #include "audit/kernel_census.h"
 #include "audit/loader.h"
 #include "base/error.h"
@@ -65,6 +66,10 @@ Diagnosis Doctor::Run() {
     CheckDriver();
     CheckTorchLibraries(*python_.torch);
     CheckNvidiaWheels(*python_.torch);
+    for (const auto& [installed, reason] : FindUnfitPackages(options_)) {
+      Add("needs-rebuild", Severity::kError, installed.name + " " + installed.version, reason,
+          "run `torchkiln rebuild`");
+    }
     if (!python_.torch->cuda.empty()) cuda = CheckCuda(*python_.torch);
     if (!python_.torch->hip.empty()) CheckRocm(*python_.torch);
   } else {

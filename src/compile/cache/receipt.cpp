@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "base/log.h"
+
 namespace kiln::compile {
 
 std::string MakeReceipt(const Digest& reads, int steps, const fs::path& cwd, const PathMap& map) {
@@ -41,9 +43,17 @@ std::optional<int> CheckReceipts(store::Store& store, const Strings& receipts,
         read.path = Absolute(read.path, request.cwd);
         if (is_vouched()) continue;
       }
+      const auto holds_it = [&](const Root& root) {
+        return !root.path.empty() && IsWithin(read.path, root.path);
+      };
+      if (std::ranges::any_of(vouched, holds_it)) continue;
       const bool is_new =
           checked.insert(static_cast<char>(read.kind) + read.fingerprint + read.path).second;
-      if (is_new && read.Change(files, map)) return std::nullopt;
+      if (const std::optional<std::string> change =
+              is_new ? read.Change(files, map) : std::nullopt) {
+        log::Detail(*change);
+        return std::nullopt;
+      }
     }
   }
   return steps;

@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <memory>
+#include <nlohmann/json.hpp>
 
 #include "base/log.h"
 #include "project/extensions.h"
 #include "project/python/conventions.h"
+#include "project/python/installer.h"
 #include "project/python/pep517.h"
 #include "project/python/python.h"
 #include "project/script.h"
@@ -22,11 +24,16 @@ struct PackageBuild {
   Artifact artifact;
   source::Source source;
   std::vector<source::Patch> patches;
+  std::shared_ptr<const TempDir> layer_folder;
 };
 
 void AddKeyParts(const PackageBuild& build, Hasher& key) {
   key.Add(build.source.digest).Add(build.source.subdirectory.native());
   for (const source::Patch& patch : build.patches) key.Add("patch").Add(patch.bytes);
+  key.Add(build.artifact.source_record->ToJson().dump());
+  for (const std::string& wheel : build.context.options.python.build_with) {
+    key.Add("with").Add(build.context.store.FileDigest(wheel).value_or(Digest()));
+  }
   for (const std::string& setting : build.context.options.python.config_settings) {
     key.Add("setting").Add(setting);
   }
@@ -49,6 +56,7 @@ ScriptSetup SetUpScripts(const PackageBuild& build, const fs::path& top, const f
                     .fixed = build.source.git_objects,
                     .linked_data = build.source.linked_data};
   setup.fixed.push_back(own);
+  if (build.layer_folder) setup.fixed.push_back(build.artifact.layer);
   const std::string script = TryReadFile(top / build.source.subdirectory / "setup.py").value_or("");
   for (const std::string& name : ForceBuildVariables(script)) {
     if (setup.env.emplace(name, "TRUE").second) {
@@ -87,7 +95,8 @@ Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
                                          .system = system,
                                          .config_settings = context.options.python.config_settings,
                                          .results = work / "results",
-                                         .support = own.path()});
+                                         .support = own.path(),
+                                         .layer = artifact.layer});
   if (result.wheel.empty()) {
     scripts.Fail(fmt::format("the build of {} failed", artifact.name), result.log);
   }
@@ -104,7 +113,10 @@ Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
 BuildPlan PlanPackage(const Context& context) {
   const BuildOptions& options = context.options;
   const source::SourceSpec spec = source::SourceSpec::Parse(options.source);
-  Artifact wheel{.name = spec.Shown(),
+  const std::string& origin =
+      options.python.origin.empty() ? options.source : options.python.origin;
+  const source::SourceSpec origin_spec = source::SourceSpec::Parse(origin);
+  Artifact wheel{.name = origin_spec.Shown(),
                  .tools = toolchain::Discover(context.store, options.toolchain, context.env)};
   wheel.env = ScriptEnvironment(context, wheel.tools);
   ForceBackend(wheel.tools.backend, wheel.env);
@@ -118,8 +130,25 @@ BuildPlan PlanPackage(const Context& context) {
   for (const std::string& file : options.python.patches)
     patches.push_back(source::Patch::Read(file));
 
+  source::Source opened = source::OpenSource(spec, from);
+
+  Strings patch_texts;
+  for (const source::Patch& patch : patches) patch_texts.push_back(patch.bytes);
+  const std::string& pinned = opened.pinned.empty() ? origin : opened.pinned;
+  wheel.source_record = SourceRecord::Of(pinned, options, wheel.tools, patch_texts);
+  if (origin_spec.IsLocal()) wheel.local_source = Contains(pinned, "://") ? pinned : wheel.name;
+
+  std::shared_ptr<const TempDir> layer_folder;
+  if (!options.python.build_with.empty()) {
+    TempDir scratch = context.store.MakeScratch();
+    layer_folder = std::make_shared<const TempDir>(
+        shim::IsPlainPath(scratch.path()) ? std::move(scratch) : MakeWorkFolder(scratch.path()));
+    wheel.layer = *layer_folder / "site-packages";
+    InstallFiles(wheel.tools.python, options.python.build_with, context.env, wheel.layer);
+  }
+
   const auto build = std::make_shared<const PackageBuild>(
-      PackageBuild{context, wheel, source::OpenSource(spec, from), patches});
+      PackageBuild{context, wheel, std::move(opened), patches, layer_folder});
   wheel.key_parts = [build](Hasher& key) { AddKeyParts(*build, key); };
   wheel.produce = [build](const fs::path& scratch) { return ProduceWheel(*build, scratch); };
   return {wheel};

@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "project/python/conventions.h"
-#include "project/python/installer.h"
 #include "project/python/pep517.h"
 #include "project/script.h"
 #include "project/script_sandbox.h"
@@ -15,7 +14,7 @@
 namespace kiln::project::python {
 namespace {
 
-fs::path InstallEditable(const Context& context, const toolchain::Toolchain& tools) {
+fs::path BuildEditable(const Context& context, const toolchain::Toolchain& tools) {
   const BuildOptions& options = context.options;
   const fs::path project = fs::canonical(options.source);
   const BuildSystem system = BuildSystem::Read(project, options.source);
@@ -54,7 +53,6 @@ fs::path InstallEditable(const Context& context, const toolchain::Toolchain& too
   // In a folder of its own, so that it is never taken for a release.
   fs::path wheel = options.output / "editable" / result.wheel.filename();
   WriteFileAtomically(wheel, ReadFile(result.wheel));
-  InstallWheel(tools.python, wheel, context.env, options.offline);
   return wheel;
 }
 
@@ -65,7 +63,7 @@ BuildPlan PlanEditable(const Context& context) {
       .name = context.options.source,
       .tools = toolchain::Discover(context.store, context.options.toolchain, context.env)};
   editable.produce = [&context, tools = editable.tools](const fs::path& /*scratch*/) {
-    return Product{.facts = {.listed = {InstallEditable(context, tools)}}};
+    return Product{.facts = {.listed = {BuildEditable(context, tools)}}};
   };
   return {editable};
 }

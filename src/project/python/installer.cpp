@@ -58,20 +58,12 @@ void InstallIntoFolder(const toolchain::Python& python, const Strings& requireme
   RunInstaller(InstallCommand(python, env, offline), more, env);
 }
 
-void InstallWheel(const toolchain::Python& python, const fs::path& wheel, const Environment& env,
-                  bool offline) {
-  const Strings install = InstallCommand(python, env, offline);
-  RunInstaller(install, {"--force-reinstall", "--no-deps", wheel}, env);
-  log::Info(fmt::format("Installed {} in {}", wheel.filename().string(), python.prefix.string()));
-  const TempDir scratch;
-  WriteFile(scratch / "constraints.txt",
-            python.torch ? fmt::format("torch=={}\n", python.torch->version.Text()) : "");
-  try {
-    RunInstaller(install, {"--constraint", scratch / "constraints.txt", wheel}, env);
-  } catch (const Error& error) {
-    log::Warn(fmt::format("its dependencies were not installed: {}", error.what()),
-              "install them yourself, keeping this Torch");
-  }
+void InstallFiles(const toolchain::Python& python, const Strings& wheels, const Environment& env,
+                  const fs::path& folder) {
+  Strings more = {"--force-reinstall", "--no-deps"};
+  if (!folder.empty()) more.insert(more.end(), {"--no-compile", "--target", folder});
+  more.insert(more.end(), wheels.begin(), wheels.end());
+  RunInstaller(InstallCommand(python, env, true), more, env);
 }
 
 }  // namespace kiln::project::python

@@ -14,8 +14,8 @@ namespace kiln::project::python {
 void InstallIntoFolder(const toolchain::Python& python, const Strings& requirements,
                        const fs::path& folder, const Environment& env, bool offline);
 
-// Installs the wheel in the environment, then what it needs, but never another Torch.
-void InstallWheel(const toolchain::Python& python, const fs::path& wheel, const Environment& env,
-                  bool offline);
+// Installs exactly these wheels, in the environment or else in `folder`. Throws Error.
+void InstallFiles(const toolchain::Python& python, const Strings& wheels, const Environment& env,
+                  const fs::path& folder = {});
 
 }  // namespace kiln::project::python

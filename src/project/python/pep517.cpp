@@ -50,6 +50,16 @@ BackendReply CallBackend(const toolchain::Python& python, ScriptRunner& scripts,
   return reply;
 }
 
+void UseLayer(const fs::path& layer, Environment& env) {
+  env["TORCHKILN_LAYERS"] += layer.string() + ":";
+  // After the shims, which are first in both.
+  for (const auto& [name, folder] : {std::pair{"PYTHONPATH", layer}, {"PATH", layer / "bin"}}) {
+    Strings folders = SplitAny(Lookup(env, name), ":");
+    folders.insert(folders.begin() + (folders.empty() ? 0 : 1), folder);
+    env[name] = Join(folders, ":");
+  }
+}
+
 // False, after a warning, if they cannot be had: many a build needs less than it lists.
 bool AddLayer(const Context& context, const toolchain::Python& python, const Strings& missing,
               const fs::path& layer, Environment& env) {
@@ -61,13 +71,7 @@ bool AddLayer(const Context& context, const toolchain::Python& python, const Str
               "if the build needs them, install them in the environment");
     return false;
   }
-  env["TORCHKILN_LAYERS"] += layer.string() + ":";
-  // After the shims, which are first in both.
-  for (const auto& [name, folder] : {std::pair{"PYTHONPATH", layer}, {"PATH", layer / "bin"}}) {
-    Strings folders = SplitAny(Lookup(env, name), ":");
-    folders.insert(folders.begin() + (folders.empty() ? 0 : 1), folder);
-    env[name] = Join(folders, ":");
-  }
+  UseLayer(layer, env);
   return true;
 }
 
@@ -137,6 +141,7 @@ WheelResult BuildWheel(const Context& context, const toolchain::Python& python,
   MakeDirectories(job.results);
   Environment env = scripts.env();
   AnswerEveryProcess(env);
+  if (!job.layer.empty()) UseLayer(job.layer, env);
   BackendReply reply = CallBackend(python, scripts, job, env, true);
   Strings previous;
   for (int round = 1; !reply.missing.empty(); ++round) {

@@ -38,6 +38,7 @@ struct WheelJob {
   Strings config_settings;  // NAME=VALUE
   fs::path results;         // A folder that the backend may write to.
   fs::path support;  // One that it may only read: for our scripts and its build requirements.
+  fs::path layer;    // Packages that it is to see as if they were installed, if any.
 };
 
 struct WheelResult {

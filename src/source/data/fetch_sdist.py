@@ -7,45 +7,22 @@ The reply, on stdout, has "file", "remote" and "warnings".
 from __future__ import annotations
 
 import email
-import hashlib
 import io
-import itertools
 import json
-import os
 import platform
 import re
 import sys
 import zipfile
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
+from kiln_files import SDIST, WHEEL, download, suits_python, version_of
 from kiln_index import Indexes, Listed
 from kiln_requirements import normalize, packaging
 
 REQUEST = json.load(sys.stdin)
-SDIST = re.compile(r"(.+)\.(tar\.gz|tgz|tar\.bz2|tar\.xz|zip)")
-WHEEL = re.compile(r"([^-]+-[^-]+)-.+\.whl")
 MOST_WHEEL_BYTES = 64 << 20  # Of one that is read only for its metadata.
 WARNINGS: list[str] = []
-
-
-def version_of(link: Any, name: str, kind: re.Pattern[str]) -> Any:
-    """None unless it is a file of that kind and project."""
-    stem = kind.fullmatch(link.filename)
-    prefix = re.match(name.replace("-", "[-_.]+") + "-", stem[1], re.I) if stem else None
-    try:
-        return packaging("version").Version(stem[1][prefix.end() :]) if stem and prefix else None
-    except ValueError:
-        return None
-
-
-def suits_python(link: Any) -> bool:
-    try:
-        pythons = packaging("specifiers").SpecifierSet(link.requires_python or "")
-    except ValueError:
-        return True  # As pip has it.
-    return bool(pythons.contains(platform.python_version().rstrip("+"), True))
 
 
 def metadata_of(indexes: Indexes, wheel: Any) -> bytes:
@@ -126,24 +103,6 @@ def find_file(indexes: Indexes, project: str, file: str) -> Any:
     sys.exit("; ".join(indexes.faults) or "the package index has no such file")
 
 
-def download(indexes: Indexes, url: str, hashes: list[tuple[str, str]]) -> str:
-    if REQUEST["offline"] and not url.startswith("file:"):
-        sys.exit("it would have to be downloaded, and --offline is set")
-    name = os.path.basename(unquote(urlsplit(url).path))
-    stated = itertools.chain(hashes, parse_qsl(urlsplit(url).fragment))
-    known = hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}
-    checks = [(hashlib.new(kind), value) for kind, value in stated if kind in known]
-    with Path(REQUEST["folder"], name).open("wb") as file:
-        for chunk in indexes.read(url):
-            file.write(chunk)
-            for hasher, _ in checks:
-                hasher.update(chunk)
-    for hasher, value in checks:
-        if hasher.hexdigest() != value.lower():
-            sys.exit(f"{name} does not have the {hasher.name} hash that its link states")
-    return name
-
-
 def main() -> None:
     indexes = Indexes(REQUEST["offline"])
     url, hashes = REQUEST.get("url"), []
@@ -153,7 +112,7 @@ def main() -> None:
         else:
             link = choose(indexes, REQUEST["requirement"])
         url, hashes = link.url, [(link.hash_name, link.hash)]
-    file = download(indexes, url, hashes)
+    file = download(indexes, url, hashes, Path(REQUEST["folder"]), REQUEST["offline"])
     reply = {"file": file, "remote": not url.startswith("file:"), "warnings": WARNINGS}
     json.dump(reply, sys.stdout)
 

@@ -10,6 +10,7 @@ uv's settings count too, by uv's rule that the first index that has a name owns 
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -27,11 +28,25 @@ import kiln_uv
 from kiln_uv import PUBLIC, without_login
 
 
+def unpacked(wheel: Path) -> Path:
+    """From its wheel, pip would be compiled anew in every run, which takes seconds."""
+    if not os.environ.get("TORCHKILN_PIP_FOLDER"):
+        return wheel
+    folder = Path(os.environ["TORCHKILN_PIP_FOLDER"], wheel.stem)
+    with contextlib.suppress(OSError):
+        if not folder.exists():
+            partial = folder.with_name(f".partial-{os.getpid()}")
+            shutil.unpack_archive(wheel, partial, "zip")
+            partial.rename(folder)
+    sys.dont_write_bytecode = not folder.exists()
+    return folder if folder.exists() else wheel
+
+
 def borrow_pip() -> None:
     """For an environment without pip: the one that comes with Python, or else the one on PATH."""
     ensurepip = importlib.util.find_spec("ensurepip")
     bundled = Path(ensurepip.origin).parent.glob("_bundled/pip-*") if ensurepip else []  # type: ignore[arg-type]
-    sys.path += [str(wheel) for wheel in bundled]
+    sys.path += [str(unpacked(wheel)) for wheel in bundled]
     program = shutil.which("pip3")
     if importlib.util.find_spec("pip") is None and program:
         said = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
