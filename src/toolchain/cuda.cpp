@@ -136,7 +136,9 @@ std::optional<CudaToolkit> FindCuda(store::Store& store, const Python& python,
                                     const Environment& env) {
   std::optional<CudaToolkit> cuda = ChooseCuda(store, python, env);
   if (cuda) {
-    PresentAsOrdinary(store, python, *cuda);
+    const CudaLayout layout = PresentAsOrdinary(store, python, cuda->installed, cuda->version[0]);
+    cuda->root = layout.root;
+    cuda->linked = layout.linked;
     ReadCompilerLimits(*cuda);
   }
   return cuda;

@@ -86,18 +86,19 @@ fs::path MakeView(store::Store& store, const Links& links) {
 
 }  // namespace
 
-void PresentAsOrdinary(store::Store& store, const Python& python, CudaToolkit& cuda) {
-  cuda.root = cuda.installed;
-  if (cuda.installed == "/usr") return;  // A distribution's: compilers find all of it unaided.
+CudaLayout PresentAsOrdinary(store::Store& store, const Python& python, const fs::path& installed,
+                             int cuda_major) {
+  // A distribution's: compilers find all of it unaided.
+  if (installed == "/usr") return {installed};
   const bool usual =
-      Present(cuda.IncludeDir() / "cuda_runtime.h") && Present(cuda.LibraryDir() / "libcudart.so");
-  if (usual && Present(cuda.IncludeDir() / "cusparse.h")) return;
-  std::vector<fs::path> parts = WheelFolders(python, cuda.version[0]);
-  if (usual && parts.empty()) return;
-  parts.insert(parts.begin(), TargetFolder(cuda.installed));
-  cuda.root = MakeView(store, PlanLinks(cuda.installed, parts));
-  cuda.linked = parts;
-  cuda.linked.push_back(cuda.installed);
+      Present(installed / "include/cuda_runtime.h") && Present(installed / "lib64/libcudart.so");
+  if (usual && Present(installed / "include/cusparse.h")) return {installed};
+  std::vector<fs::path> parts = WheelFolders(python, cuda_major);
+  if (usual && parts.empty()) return {installed};
+  parts.insert(parts.begin(), TargetFolder(installed));
+  CudaLayout layout{MakeView(store, PlanLinks(installed, parts)), parts};
+  layout.linked.push_back(installed);
+  return layout;
 }
 
 }  // namespace kiln::toolchain

@@ -8,6 +8,7 @@
 #include "project/hub/assemble.h"
 #include "project/hub/hipify.h"
 #include "project/hub/hub.h"
+#include "project/hub/planner.h"
 #include "toolchain/probe.h"
 
 namespace kiln::project::hub {

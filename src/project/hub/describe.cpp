@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "project/hub/hub.h"
-#include "project/hub/plan.h"
+#include "project/hub/planner.h"
 
 namespace kiln::project::hub {
 namespace {

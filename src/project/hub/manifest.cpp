@@ -11,7 +11,6 @@
 
 #include <algorithm>
 
-#include "project/hub/manifest_values.h"
 #include "toolchain/backend.h"
 
 namespace kiln::project::hub {

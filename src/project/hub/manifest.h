@@ -8,33 +8,13 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "package/variant.h"
+#include "project/hub/manifest_values.h"
 #include "toolchain/arch.h"
 #include "toolchain/version.h"
 
 namespace kiln::project::hub {
 
 enum class Framework { kTorch, kTvmFfi, kPythonOnly };
-
-struct SourceName {
-  fs::path path;      // From the project's root, normalised.
-  std::string place;  // "build.toml:12"
-};
-
-// A [kernel.NAME] table, or the binding's.
-struct Section {
-  std::string name;  // "kernel.relu", "torch"
-  std::string place;
-  std::string backend;  // Empty for the binding, which every backend compiles.
-  std::vector<SourceName> sources;
-  Strings depends;
-  Strings includes;
-  Strings cxx_flags;
-  Strings gpu_flags;  // cuda-flags, hip-flags or sycl-flags.
-  std::optional<toolchain::CudaArchs> cuda_archs;
-  std::optional<Strings> rocm_archs;
-  toolchain::Version cuda_minver;
-  bool rust = false;  // Cargo builds it. Nothing but `backend` is read.
-};
 
 // Inclusive. An empty end is open.
 struct VersionRange {

@@ -38,8 +38,4 @@ struct Plan {
   fs::path HipDir() const { return build_dir / "hip"; }
 };
 
-// Plans the project `context.options.source`. Writes nothing outside the store. Without `download`,
-// dependencies that are not here yet count as missing.
-Plan MakePlan(const Context& context, const fs::path& build_dir, bool download = true);
-
 }  // namespace kiln::project::hub

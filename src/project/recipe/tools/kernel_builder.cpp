@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "project/hub/depends.h"
 #include "project/hub/hipify.h"
-#include "project/hub/plan.h"
+#include "project/hub/planner.h"
 #include "project/recipe/tools/tools.h"
 #include "toolchain/probe.h"
 

@@ -1,4 +1,4 @@
-#include "project/hub/plan.h"
+#include "project/hub/planner.h"
 
 #include <fmt/core.h>
 
