@@ -42,6 +42,7 @@ lint clang-format
 lint clang-tidy
 lint shellcheck
 test chromium
+test clang
 test curl
 test faketime
 test fish

@@ -9,6 +9,7 @@
 #include "compile/command/unsupported.h"
 #include "compile/compiler.h"
 #include "compile/drivers/module_id.h"
+#include "compile/nvcc.h"
 #include "compile/text/preprocessed.h"
 
 namespace kiln::compile {
@@ -120,7 +121,7 @@ TEST(Invocation, RefusesResponseFilesThatMultiply) {
 
 TEST(Arguments, KnowEveryOptionOfNvccsHelp) {
   int options = 0;
-  for (const std::string& line : SplitLines(RunChecked({.argv = {"nvcc", "--help"}}))) {
+  for (const std::string& line : SplitLines(RunChecked({.argv = {Nvcc(), "--help"}}))) {
     const Strings words = SplitAny(line);
     if (!line.starts_with("--") || !words.back().starts_with('(')) continue;
     ++options;

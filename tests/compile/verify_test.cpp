@@ -3,6 +3,7 @@
 
 #include "base/process.h"
 #include "binary/gpu_module.h"
+#include "compile/nvcc.h"
 #include "compile/safety/gpu_check.h"
 #include "compile/safety/host_check.h"
 
@@ -100,7 +101,7 @@ TEST_P(HostCheck, SeesWhatIsLost) {
 Strings GpuDifferences(const std::string& pruned, const std::string& whole,
                        const std::string& common) {
   const auto object = [&](const std::string& text) {
-    return ObjectOf({"nvcc", "-arch=sm_90"}, "a.cu", text + "\n" + common);
+    return ObjectOf({Nvcc(), "-arch=sm_90"}, "a.cu", text + "\n" + common);
   };
   return CompareGpuCode(object(pruned), object(whole));
 }
@@ -109,13 +110,13 @@ TEST(GpuCheck, AcceptsOtherNumbersInLabels) {
   const TempDir folder;
   WriteFile(folder / "a.cu", R"(extern "C" __device__ int printf(const char*, ...);
     __global__ void k(int x) { printf("a"); if (x) printf("b"); })");
-  RunChecked({.argv = {"nvcc", "-arch=sm_90", "-ptx", "a.cu"}, .cwd = folder.path()});
+  RunChecked({.argv = {Nvcc(), "-arch=sm_90", "-ptx", "a.cu"}, .cwd = folder.path()});
   const std::string ptx = ReadFile(folder / "a.ptx");
   const std::string renumbered = ReplaceAll(ptx, "$str$1", "$str$42");
   ASSERT_NE(ptx, renumbered);
   WriteFile(folder / "b.ptx", renumbered);
   const auto cubin = [&](const std::string& name) {
-    RunChecked({.argv = {"nvcc", "-arch=sm_90", "-cubin", name + ".ptx"}, .cwd = folder.path()});
+    RunChecked({.argv = {Nvcc(), "-arch=sm_90", "-cubin", name + ".ptx"}, .cwd = folder.path()});
     return binary::ReadCubin(ReadFile(folder / (name + ".cubin")), name);
   };
   EXPECT_THAT(binary::CompareGpuModules(cubin("a"), cubin("b")), IsEmpty());
