@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build dist test-aarch64 test bench corpus fuzz race demo lint clean program venv
+.PHONY: build dist test-aarch64 test bench corpus campaign fuzz race demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -42,6 +42,12 @@ ifndef CORPUS
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) corpus/install.py
 endif
+
+# Options go in CAMPAIGN: make campaign CAMPAIGN='invented=5000 --seed 7'
+campaign: build
+	@scripts/setup.sh packages fuzz
+	cmake --build $(BUILD) --target campaign_prune campaign_judge
+	$(PYTHON) campaign/run.py --build $(BUILD) $(CAMPAIGN)
 
 # Ten minutes for each target. Options go in FUZZ: make fuzz FUZZ='--seconds 60 elf'
 fuzz:
