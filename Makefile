@@ -32,6 +32,7 @@ bench: build
 ifndef BENCH
 	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/scale.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/time_left.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)
 endif
 
