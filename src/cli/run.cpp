@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/foreground.h"
 #include "base/log.h"
 #include "cli/launcher.h"
 #include "cli/options.h"
@@ -31,7 +30,7 @@ void PrintRunTotals(int status, const engine::Totals& totals) {
   fmt::print("{}\n", json.dump());  // On one line, since it follows the command's own output.
 }
 
-ProcessResult RunUserCommand(RunFlags& flags) {
+int RunUserCommand(RunFlags& flags) {
   Strings argv = flags.command;
   argv.insert(argv.end(), flags.after_dashes.begin(), flags.after_dashes.end());
   if (argv.empty()) {
@@ -54,7 +53,7 @@ ProcessResult RunUserCommand(RunFlags& flags) {
   const engine::Totals totals = session.totals();
   if (flags.json) PrintRunTotals(process.status, totals);
   if (totals.run + totals.cached > 0) log::Info(fmt::format("ran {} {}", argv[0], summary));
-  return process;
+  return process.status;
 }
 
 }  // namespace
@@ -70,7 +69,7 @@ Subcommand RunCommand() {
       .summary = "Run any command, such as pip or cmake, with its compiles going through torchkiln",
       .example = "torchkiln run --arch 9.0 -- pip install --no-build-isolation torch-scatter",
       .options = std::move(options),
-      .run = [flags] { return EndLike(RunUserCommand(*flags)); },
+      .run = [flags] { return RunUserCommand(*flags); },
       .after_dashes = &flags->after_dashes};
 }
 

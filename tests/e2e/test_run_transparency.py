@@ -86,9 +86,9 @@ def test_each_signal_reaches_the_command_once(warm_kiln, send, prefix):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL, signal.SIGSEGV])
-def test_the_signal_that_ends_the_command_ends_us_after_the_report(warm_kiln, number):
+def test_the_signal_that_ends_the_command_is_in_our_status_and_the_report(warm_kiln, number):
     script = f"ulimit -c 0; kill -{int(number)} $$"
-    result = warm_kiln("run", "--json", "--", "sh", "-c", script, status=-number)
+    result = warm_kiln("run", "--json", "--", "sh", "-c", script, status=128 + number)
     assert json.loads(result.stdout)["status"] == 128 + number
 
 
