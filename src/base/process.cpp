@@ -16,7 +16,6 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "base/running_process.h"
 #include "base/spawn.h"
 
 namespace kiln {

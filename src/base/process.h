@@ -1,9 +1,12 @@
 #pragma once
 
+#include <poll.h>
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,6 +40,29 @@ struct ProcessResult {
   std::uint64_t peak_memory_bytes = 0;  // Of the largest single process under it.
 
   bool ok() const { return status == 0; }
+};
+
+// A command that has been started, for a caller that waits for many at once. RunProcess is the
+// loop around one. Destroying it ends the process and its group.
+class RunningProcess {
+ public:
+  static constexpr std::size_t kEvents = 3;
+
+  // Throws Error if it cannot start. `command` must outlive the object.
+  explicit RunningProcess(const Command& command);
+  ~RunningProcess();
+
+  // Call Advance when one of these happens, or else after this long.
+  std::array<pollfd, kEvents> Events() const;
+  int PauseMilliseconds() const;
+  // Takes the output that is waiting. False once the process has exited or must be ended.
+  bool Advance();
+  // Kills what is left of its group.
+  ProcessResult Finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 // Runs a command to its end in a process group of its own, and kills what it leaves behind there.

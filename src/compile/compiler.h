@@ -11,10 +11,6 @@
 
 namespace kiln::compile {
 
-// False for calls that gain nothing from the engine, such as `--version`, `-E` or reading from
-// stdin. A shim runs those itself. Looks at the arguments alone.
-bool BenefitsFromEngine(const Strings& argv);
-
 // Turns compiler commands into nodes, and their results back into what the command would have
 // given. Safe to call from many threads. It must outlive its nodes.
 class Compiler {

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/running_process.h"
+#include "base/process.h"
 
 namespace kiln::engine {
 

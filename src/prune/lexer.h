@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "prune/prune.h"
 #include "prune/symbols.h"
+#include "prune/terms.h"
 
 namespace kiln::prune {
 

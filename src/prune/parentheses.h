@@ -1,6 +1,6 @@
 #pragma once
 
-#include "prune/declaration.h"
+#include "prune/decl.h"
 
 namespace kiln::prune {
 

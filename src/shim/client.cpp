@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/spawn.h"
-#include "compile/compiler.h"
+#include "compile/command/invocation.h"
 #include "shim/context.h"
 #include "shim/layout.h"
 #include "shim/nix_flags.h"

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "compile/command/arguments.h"
+#include "compile/command/invocation.h"
 #include "shim/layout.h"
 #include "shim/listener.h"
 #include "shim/retarget.h"

@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "base/memo.h"
-#include "compile/cache/link_target.h"
 
 namespace kiln::compile {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "compile/cache/link_target.h"
-
 namespace kiln::compile {
 namespace {
 
@@ -60,6 +58,18 @@ bool FileView::IsDirectory(std::string_view path) const {
 bool FileView::Exists(std::string_view path) const {
   if (memo_ != nullptr) return memo_->LookAt(Locate(path)).exists;
   return access(Locate(path).c_str(), F_OK) == 0;
+}
+
+std::string FingerprintOfLinks(const FileView& files, const PathMap& map, const std::string& path) {
+  const Root* root = map.RootOf(path);
+  const fs::path base = root != nullptr         ? root->path
+                        : path.starts_with('/') ? "/"
+                                                : files.request().cwd;
+  std::error_code error;
+  const fs::path real = fs::canonical(files.Locate(path), error)
+                            .lexically_relative(fs::canonical(files.Locate(base.native()), error));
+  if (real == Absolute(path, base).lexically_relative(base)) return "";
+  return HashBytes(real.native()).Hex().substr(0, 32);
 }
 
 std::optional<std::string> Read::Change(const FileView& files, const PathMap& map) const {

@@ -40,6 +40,11 @@ class FileView {
   std::optional<engine::SandboxView> sandbox_;
 };
 
+// A program may resolve a folder's name once and open its files under the real one, as GCC does
+// with --sysroot. This changes when the links in `path` lead elsewhere. It is empty if there are
+// none below its root, and the same in every checkout.
+std::string FingerprintOfLinks(const FileView& files, const PathMap& map, const std::string& path);
+
 // One thing that a result depends on.
 struct Read {
   enum Kind : char {

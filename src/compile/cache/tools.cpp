@@ -8,7 +8,6 @@
 
 #include "compile/command/invocation.h"
 #include "compile/command/unsupported.h"
-#include "compile/drivers/hip.h"
 #include "engine/observer.h"
 #include "engine/sandbox.h"
 

@@ -4,8 +4,6 @@
 
 #include "compile/command/understood.h"
 #include "compile/command/unsupported.h"
-#include "compile/compiler.h"
-#include "compile/drivers/hip.h"
 
 namespace kiln::compile {
 namespace {

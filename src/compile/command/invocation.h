@@ -34,6 +34,12 @@ Arguments ArgumentsOf(const Request& request);
 // Throws Unsupported for a compile that cannot be split or cached faithfully.
 Invocation Interpret(const Request& request);
 
+// False for calls that gain nothing from the engine, such as `--version`, `-E` or reading from
+// stdin. A shim runs those itself. Looks at the arguments alone.
+bool BenefitsFromEngine(const Strings& argv);
+
+inline bool IsHipcc(const fs::path& program) { return program.filename() == "hipcc"; }
+
 // The first word that names a source file, or "".
 std::string SourceAmong(const Strings& argv);
 // That source, else the command's output, else its program.

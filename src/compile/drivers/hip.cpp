@@ -187,8 +187,6 @@ HipNodes NodesOfHipStage(Job& job, const HipPlanner& planner, const HipStage& st
 
 }  // namespace
 
-bool IsHipcc(const fs::path& program) { return program.filename() == "hipcc"; }
-
 Task<Built> CompileHip(Job& job) {
   for (const auto& [name, value] : job.request.env) {
     if (name.starts_with("HIPCC_")) throw Unsupported(name + " is set");

@@ -4,8 +4,6 @@
 
 namespace kiln::compile {
 
-bool IsHipcc(const fs::path& program);
-
 // Compiles one source by running the programs that hipcc would: for each `gfx` target a compile and
 // a link, then the bundler, then the host compile. Nothing is pruned. Where a stage fails, the
 // command itself is run, and its outcome is returned.

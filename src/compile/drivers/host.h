@@ -1,30 +1,8 @@
 #pragma once
 
-#include <string>
-
-#include "compile/safety/retries.h"
-#include "compile/text/preprocess.h"
+#include "compile/drivers/host_steps.h"
 
 namespace kiln::compile {
-
-inline constexpr const char* kObjectName = "out.o";
-
-// A C or C++ compiler with its options, less the source, the output, -c and -x.
-struct HostCommand {
-  const HostTool& tool;
-  Arguments options;
-  std::string language;
-};
-
-// The closed step that turns preprocessed text into kObjectName. Options that only the
-// preprocessor or the linker reads are left out, and so are not in its key.
-engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& options,
-                             const std::string& language, const SourceText& text, Pruning pruning);
-engine::Estimate EstimateHostCompile(const Job& job, Pruning pruning);
-
-// `command` must last as long as the job.
-HostCheck HostCheckOf(Job& job, const HostCommand& command, const Task<SourceText>& text,
-                      Pruning pruning);
 
 // Compiles one C or C++ source: from pruned text if anything is pruned, and else from its own.
 Task<Built> CompileHost(Job& job);

@@ -7,7 +7,7 @@
 #include "base/embedded.h"
 #include "base/error.h"
 #include "binary/elf.h"
-#include "compile/drivers/host.h"
+#include "compile/drivers/host_steps.h"
 
 namespace kiln::compile {
 namespace {
