@@ -95,7 +95,8 @@ void ReadFolder(Subject& subject, const std::vector<fs::path>& names) {
     std::error_code error;
     if (!wanted || !fs::is_regular_file(path, error)) continue;
     // libfoo.so -> libfoo.so.1 is no second file, but the Hub's cache links every file to a blob.
-    if (fs::is_symlink(path) && IsWithin(toolchain::Resolved(path), real_root)) continue;
+    const bool is_alias = fs::is_symlink(path) && IsWithin(toolchain::Resolved(path), real_root);
+    if (is_alias && names.size() > 1) continue;
     candidates.push_back({name, path});
   }
   ReadMembers(subject, std::move(candidates),

@@ -160,7 +160,8 @@ def test_a_module_whose_library_another_package_overwrote(doctor, environment, t
         with zipfile.ZipFile(path) as archive:
             archive.extractall(environment.site)
     source = 'extern "C" int shrink(); auto* used = shrink;'
-    extension(environment.site / "ext.so", source, library, "-Wl,-rpath,$ORIGIN/nvidia/nccl/lib")
+    module = extension(tmp_path / "ext.so", source, library, "-Wl,-rpath,$ORIGIN/nvidia/nccl/lib")
+    (environment.site / "ext.so").symlink_to(module)  # As uv's --link-mode=symlink leaves it.
     assert "now that of nvidia-nccl-cu12" in finding(doctor("ext"), "overwritten-files")["message"]
 
 
