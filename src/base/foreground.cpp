@@ -210,10 +210,10 @@ class SignalRelay {
   // Those that came so far cannot have reached a command that starts now.
   SignalRelay() { witness_.Take(); }
 
-  // Waits until a signal comes or a child changes its state.
+  // Waits until a signal comes or a child changes its state, but for no more than a second.
   void PassOnTo(pid_t command) {
     std::array<pollfd, 2> events = {{{inbox_.fd(), POLLIN, 0}, {witness_.fd(), POLLIN, 0}}};
-    poll(events.data(), events.size(), late_.empty() ? -1 : 0);
+    poll(events.data(), events.size(), late_.empty() ? 1000 : 0);
     std::vector<int> got = std::exchange(late_, {});
     std::ranges::copy(inbox_.Take(), std::back_inserter(got));
     if (got.empty() && events[1].revents == 0) return;
@@ -251,6 +251,7 @@ ProcessResult RunInForeground(const Command& command, int min_open_files) {
   ThrowIfInterrupted();
   const pid_t pid = ForkCommand(command, min_open_files);
   children::AddForeground(pid);
+  bool is_late = false;
   for (;;) {
     siginfo_t info{};
     if (waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0) break;
@@ -261,10 +262,12 @@ ProcessResult RunInForeground(const Command& command, int min_open_files) {
       children::Suspend(info.si_status);
     }
     relay.PassOnTo(pid);
+    if (TimeLimitHasPassed() && !std::exchange(is_late, true)) kill(pid, SIGTERM);
   }
   children::Remove(pid);
   int status = 0;
   waitpid(pid, &status, 0);
+  if (is_late && status != 0) throw Interrupted();
   if (!WIFSIGNALED(status)) return {.status = WEXITSTATUS(status)};
   return {.status = 128 + WTERMSIG(status), .signal = WTERMSIG(status)};
 }

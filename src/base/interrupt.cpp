@@ -7,12 +7,15 @@
 #include <csignal>
 
 #include "base/children.h"
+#include "base/clock.h"
 #include "base/error.h"
 
 namespace kiln {
 namespace {
 
 std::atomic<bool> interrupt_requested = false;
+std::atomic<double> time_limit_at = 0;
+thread_local bool ignores_time_limit = false;
 
 void OnInterrupt(int /*signal*/) {
   if (interrupt_requested.exchange(true)) _exit(130);
@@ -48,10 +51,16 @@ void InstallInterruptHandlers() {
   sigaction(SIGPIPE, &action, nullptr);
 }
 
-bool InterruptRequested() { return interrupt_requested; }
+bool InterruptRequested() {
+  return interrupt_requested || (!ignores_time_limit && TimeLimitHasPassed());
+}
 
 void ThrowIfInterrupted() {
-  if (interrupt_requested) throw Interrupted();
+  if (InterruptRequested()) throw Interrupted();
 }
+
+void SetTimeLimit(double seconds) { time_limit_at = Now() + seconds; }
+void IgnoreTimeLimitOnThisThread() { ignores_time_limit = true; }
+bool TimeLimitHasPassed() { return time_limit_at != 0 && Now() >= time_limit_at; }
 
 }  // namespace kiln

@@ -10,4 +10,10 @@ void InstallInterruptHandlers();
 bool InterruptRequested();
 void ThrowIfInterrupted();
 
+// From `seconds` on, all goes as after Ctrl-C, but on threads that ignore it: those that hand
+// finished work on.
+void SetTimeLimit(double seconds);
+void IgnoreTimeLimitOnThisThread();
+bool TimeLimitHasPassed();
+
 }  // namespace kiln

@@ -7,10 +7,12 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
 #include "base/log.h"
 #include "cli/options.h"
 #include "cli/sources.h"
 #include "cli/warm.h"
+#include "compile/shard.h"
 
 namespace kiln::cli {
 namespace {
@@ -55,10 +57,23 @@ void PrintMatrixTable(const std::vector<MatrixCell>& cells) {
   }
 }
 
+// A shard's outputs hold placeholders, so nothing may keep or use them.
+std::unique_ptr<compile::Shard> ChooseShard(const ProjectFlags& flags) {
+  if (flags.shard.empty()) return nullptr;
+  const std::string& source = flags.options.source;
+  if (source.empty() || project::KindOf(source) == project::SourceKind::kRecipe ||
+      flags.options.python.install || flags.editable) {
+    throw InputError("--shard only fills the cache, for one Hub kernel or Python package",
+                     "leave installing to the last job; for other builds, use --time-limit");
+  }
+  return std::make_unique<compile::Shard>(flags.shard);
+}
+
 int RunBuild(ProjectFlags& flags, SourceList& sources) {
   sources.Resolve(flags);
+  const std::unique_ptr<compile::Shard> shard = ChooseShard(flags);
   Session session(flags.common.session, flags.common.env);
-  compile::Compiler compiler(session.engine(), flags.options.compile);
+  compile::Compiler compiler(session.engine(), flags.options.compile, shard.get());
   const project::Context context{flags.options, flags.common.env, session.store(), session.engine(),
                                  compiler};
 
@@ -91,6 +106,7 @@ int RunBuild(ProjectFlags& flags, SourceList& sources) {
   if (cells.size() <= 1 && outputs.size() != 1 && !packages.empty()) {
     built = audit::Counted(outputs.size(), "wheel");
   }
+  if (shard) built = "share " + shard->Text();
   log::Info(fmt::format("built {} {}", built, summary));
   return failed ? 1 : 0;
 }

@@ -27,7 +27,9 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) != 0) kiln::ThrowSystemError("cannot write the result to stdout");
     return status;
   } catch (const kiln::Interrupted&) {
-    return Report(130, "interrupted", "finished steps are kept; run the command again to go on");
+    const bool late = kiln::TimeLimitHasPassed();  // 124 is also the status of timeout(1).
+    return Report(late ? 124 : 130, late ? "stopped at the time limit" : "interrupted",
+                  "finished steps are kept; run the command again to go on");
   } catch (const kiln::InputError& error) {
     return Report(2, error.what(), error.hint());
   } catch (const kiln::Error& error) {

@@ -92,6 +92,7 @@ void RefuseForeignOptions(const project::BuildOptions& options, project::SourceK
   }
   if (kind == project::SourceKind::kHub) {
     refuse(options.sandbox == "require", "--sandbox=require", "sources that have build scripts");
+    refuse(options.label, "--label", "wheels; a variant's name says the same already");
   } else {
     refuse(!options.hub.ops_id.empty(), "--ops-id", "Hub kernels");
     refuse(!options.hub.depends.empty(), "--depend", "Hub kernels");
@@ -302,6 +303,13 @@ std::vector<Option> ProjectFlags::Describe() {
       {"--rocm", "VERSION", "Plan for this ROCm version", &options.rocm_version},
   };
   AddGroup(all, "Installed toolchains", toolchains);
+  AddGroup(all, "Publishing",
+           {{"--label", "",
+             "Add a label such as +cu130torch2.11 to a wheel's version, and pin that Torch",
+             &options.label}});
+  AddGroup(all, "Time and memory",
+           {{"--shard", "K/N",
+             "Only compile this share of the sources into the cache, for a last job", &shard}});
   AddGroup(all, "Hub kernels", kernels);
   AddGroup(all, "Python packages and build scripts", packages);
   AddScriptOptions(options, all);
@@ -330,6 +338,7 @@ void ProjectFlags::ResolveWith(const Settings& settings, const fs::path& project
   options.env = common.overrides;
   options.compile = common.compile();
   ResolveMatrix(settings, lock, options);
+  options.label = options.label || settings.Flag("label", false);
   ResolveHub(settings, options.hub);
   for (const std::string& pattern : settings.List("exclude"))
     options.python.exclude.push_back(pattern);

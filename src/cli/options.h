@@ -38,6 +38,7 @@ struct ProjectFlags {
   CompileFlags common;
   std::string output;
   std::string lock;
+  std::string shard;
   bool editable = false;
   bool json = false;
   project::BuildOptions options;  // Complete after Resolve.

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "cli/report.h"
 #include "engine/machine.h"
@@ -89,6 +90,25 @@ std::shared_ptr<engine::Executor> ChooseCluster(const SessionOptions& options, s
   return engine::slurm::MakeExecutor(store, std::move(chosen), env);
 }
 
+// "90", "45m", "5.5h" or "1h30m", in seconds.
+double ParseTimeLimit(const std::string& text) {
+  const std::string plain = ToLower(Trim(text));
+  double seconds = 0;
+  for (const char* at = plain.c_str(); *at != '\0' && seconds >= 0;) {
+    char* end = nullptr;
+    const double number = std::strtod(at, &end);
+    const int unit = *end == 'h' ? 3600 : *end == 'm' ? 60 : 1;
+    const bool has_unit = unit != 1 || *end == 's';
+    // After hours, a bare number could mean minutes.
+    const bool whole = has_unit || (*end == '\0' && at == plain.c_str());
+    seconds = end != at && whole && number >= 0 ? seconds + number * unit : -1;
+    at = has_unit ? end + 1 : end;
+  }
+  if (seconds > 0) return seconds;
+  throw InputError(fmt::format("--time-limit: '{}' is not a length of time", text),
+                   "write it like 90s, 50m or 5h30m");
+}
+
 // Found out now, not after an hour's build.
 fs::path CheckedOutputFile(std::string_view option, const std::string& name) {
   if (name.empty()) return {};
@@ -127,7 +147,9 @@ void SessionOptions::AddTo(std::vector<Option>& options) {
   AddGroup(options, "Time and memory",
            {{"-j,--jobs", "N", "Steps to run at once (default: MAX_JOBS, else every core)", &jobs},
             {"--memory", "SIZE", "Memory for the whole build, such as 8G (default: what is free)",
-             &memory}});
+             &memory},
+            {"--time-limit", "TIME", "Stop after, say, 50m, with the finished steps in the cache",
+             &time_limit}});
   AddGroup(options, "Messages and reports",
            {{"-v,--verbose", "", "Say more, such as why each step was not in the cache", &verbose},
             {"-q,--quiet", "", "Print only results, warnings and errors", &quiet},
@@ -161,6 +183,7 @@ Session::Session(const SessionOptions& options, Environment& env)
                        .cluster = ChooseCluster(options, store_, env)}),
       display_(std::in_place, engine_) {
   if (options.verbose) log::SetVerbose(true);
+  if (!options.time_limit.empty()) SetTimeLimit(ParseTimeLimit(options.time_limit));
   log::SetQuiet(options.quiet && !options.verbose);
   RaiseDescriptorLimit();
   log::Detail(fmt::format("{} jobs, {} of memory, store {}", engine_.jobs(),

@@ -23,6 +23,7 @@ std::uint64_t ParseBudget(const std::string& text);
 struct SessionOptions {
   int jobs = 0;
   std::string memory;
+  std::string time_limit;
   bool verbose = false;
   bool quiet = false;
   std::string trace;

@@ -16,6 +16,7 @@
 #include "compile/drivers/host.h"
 #include "compile/drivers/link.h"
 #include "compile/drivers/nvcc.h"
+#include "compile/shard.h"
 
 namespace kiln::compile {
 namespace {
@@ -102,21 +103,50 @@ Task<Built> DriverNodes(Job& job) {
 struct Compiler::State {
   using CommandPtr = std::shared_ptr<const KnownCommand>;
 
-  State(engine::Engine& engine, CompileSettings settings)
-      : engine(engine), services{engine, std::move(settings)} {}
+  State(engine::Engine& engine, CompileSettings settings, Shard* shard)
+      : engine(engine), services{engine, std::move(settings)}, shard(shard) {}
 
-  // `subject` is told the command's name once that is known.
-  Task<Outcome> Understand(const std::shared_ptr<const Request>& request, std::string& subject) {
+  // Null for a kind of command that is not cached. `subject` is told its name once that is known.
+  CommandPtr Identify(const std::shared_ptr<const Request>& request, std::string& subject) {
     Invocation invocation = Interpret(*request);
-    if (invocation.action == Action::kOther) {
-      return RunAsItIs(engine, *request, subject, "this kind of command is not cached");
-    }
+    if (invocation.action == Action::kOther) return nullptr;
     PathMap map = PathMap::For(*request, invocation.options);
     subject = SubjectOf(*request, invocation, map);
     const Digest key = CommandKey(services, *request, invocation, map);
-    const CommandPtr command = std::make_shared<const KnownCommand>(
+    return std::make_shared<const KnownCommand>(
         KnownCommand{request, std::move(invocation), std::move(map), subject, key});
-    return engine::Exclusive(key, [this, command] { return LookUp(command); });
+  }
+
+  Task<Outcome> Understand(const std::shared_ptr<const Request>& request, std::string& subject) {
+    const CommandPtr command = Identify(request, subject);
+    if (!command) return RunAsItIs(engine, *request, subject, "this kind of command is not cached");
+    if (shard != nullptr && shard->LeavesOut(*request, command->invocation, command->key)) {
+      return engine::Ready(OutcomeOf({}, *request, command->invocation, command->map));
+    }
+    Task<Outcome> outcome =
+        engine::Exclusive(command->key, [this, command] { return LookUp(command); });
+    if (shard == nullptr) return outcome;
+    return engine::Then({outcome}, [this, command, outcome] {
+      if (!outcome->ok()) shard->NoteFailure(*command->request, command->invocation);
+      return outcome;
+    });
+  }
+
+  void DealToShards(const std::vector<Request>& requests) {
+    std::vector<std::pair<double, Digest>> costs;
+    for (const Request& request : requests) {
+      try {
+        std::string subject;
+        if (const CommandPtr command =
+                Identify(std::make_shared<const Request>(request), subject)) {
+          costs.emplace_back(WorkAndStepsOf(*command, services.options).first.guessed_seconds,
+                             command->key);
+        }
+      } catch (const Unsupported&) {
+        continue;  // It is not cached, so every job runs it.
+      }
+    }
+    shard->Deal(std::move(costs));
   }
 
   // A hit takes no core and no place, so it waits for no other command.
@@ -212,15 +242,18 @@ struct Compiler::State {
 
   engine::Engine& engine;
   Services services;
+  Shard* const shard;
   std::mutex mutex;  // Guards the rest.
   std::set<Digest> run_ahead;
   std::map<std::string, engine::SpanIds> made_by;
 };
 
-Compiler::Compiler(engine::Engine& engine, CompileSettings settings)
-    : state_(std::make_unique<State>(engine, std::move(settings))) {}
+Compiler::Compiler(engine::Engine& engine, CompileSettings settings, Shard* shard)
+    : state_(std::make_unique<State>(engine, std::move(settings), shard)) {}
 
 Compiler::~Compiler() = default;
+
+const Shard* Compiler::shard() const { return state_->shard; }
 
 Task<Outcome> Compiler::Plan(const std::shared_ptr<const Request>& request) {
   const auto subject = std::make_shared<std::string>(NameOfCommand(*request));
@@ -237,6 +270,7 @@ Outcome Compiler::Run(const Request& request) {
 }
 
 void Compiler::RunAll(const std::vector<Request>& requests) {
+  if (state_->shard != nullptr) state_->DealToShards(requests);
   engine::Needs commands;
   for (const Request& request : requests) {
     // It is the caller's, who waits here until its nodes have ended.

@@ -11,12 +11,17 @@
 
 namespace kiln::compile {
 
+class Shard;
+
 // Turns compiler commands into nodes, and their results back into what the command would have
 // given. Safe to call from many threads. It must outlive its nodes.
 class Compiler {
  public:
-  Compiler(engine::Engine& engine, CompileSettings settings);
+  // With a shard, which must outlive it, other jobs' commands give placeholders.
+  Compiler(engine::Engine& engine, CompileSettings settings, Shard* shard = nullptr);
   ~Compiler();
+
+  const Shard* shard() const;
 
   // The nodes that answer a command. One that fails is an outcome, with the real compiler's
   // diagnostics and status. Equal requests under way, run ahead or not, share their work.

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/version.h"
+#include "package/label.h"
 #include "package/sbom.h"
 
 namespace kiln::project {
@@ -58,6 +59,7 @@ void FinishWheel(const Context& context, const Artifact& artifact, Product& prod
     wheel.Retag("", "", "manylinux_2_28_" + tools.python.machine);
   }
   if (product.uses_torch) RecordBuild(wheel, artifact, product.wheel_archs);
+  if (context.options.label) package::AddLabel(wheel, tools);
   package::WriteSbom(wheel);
 }
 

@@ -15,7 +15,7 @@ namespace kiln::project {
 //    "gpu_archs": ["9.0"], "python": "3.11.7", "compiler": "g++ 12.2.0", "torchkiln": "0.1.0"}
 //
 // "torch", "cxx11_abi", "cuda", "rocm" and "source" (see SourceRecord) are there only where they
-// apply. Last comes the bill of materials.
+// apply. Last come --label and the bill of materials.
 void FinishWheel(const Context& context, const Artifact& artifact, Product& product);
 
 }  // namespace kiln::project

@@ -116,9 +116,11 @@ class Matrix {
     return resolution;
   }
 
-  // Wheels for different Torch versions have the same name, so each cell gets a folder.
+  // Wheels for different Torch versions have the same name without --label, so each cell gets a
+  // folder.
   CellContext Prepare(const Resolution& resolution) {
-    const bool apart = front_end_.identify == nullptr && combinations_.size() > 1;
+    const bool apart =
+        front_end_.identify == nullptr && combinations_.size() > 1 && !context_.options.label;
     const fs::path& output = context_.options.output;
     return {context_, provisioner_, resolution,
             apart ? output / resolution.combination.Label() : output};

@@ -54,6 +54,7 @@ struct BuildOptions {
   std::string rocm_version;    // --rocm
   bool offline = false;        // --offline
   bool allow_network = false;  // --allow-network
+  bool label = false;          // --label
   std::string sandbox;         // --sandbox; empty: where the machine allows it.
 
   MatrixOptions matrix;

@@ -22,6 +22,8 @@
 #include "audit/check.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "compile/shard.h"
+#include "package/label.h"
 #include "package/variant.h"
 #include "project/finish_wheel.h"
 #include "project/front_end.h"
@@ -75,6 +77,7 @@ class ArtifactBuild {
   }
 
   Published Run(const std::vector<Digest>& needed) {
+    if (const compile::Shard* shard = context_.compiler.shard()) return ProduceShare(*shard);
     const Digest key = Key(needed);
     const bool recalled = Recall(key);
     if (!recalled) Finish(Produce());
@@ -93,6 +96,7 @@ class ArtifactBuild {
     key.Add(ProgramDigest());
     key.Add(tools.python.stamp).Add(tools.python.executable.native());
     key.Add(tools.Describe()).Add(options.toolchain.backend).Add(options.toolchain.retarget);
+    key.Add(options.label ? package::LabelFor(tools) : "");
     key.Add(fmt::format("{} {} {} {} {}", tools.archs_requested, options.compile.prune,
                         options.compile.verify, options.matrix.policy.portable,
                         artifact_.confinement.has_value()));
@@ -121,6 +125,18 @@ class ArtifactBuild {
   Product Produce() {
     if (folder_) folder_->Begin();
     return artifact_.produce(scratch_.path());
+  }
+
+  // Only for what it leaves in the cache.
+  Published ProduceShare(const compile::Shard& shard) {
+    try {
+      Produce();
+    } catch (const Error& error) {
+      if (!shard.ExcusesFailure()) throw;
+      log::Warn(fmt::format("{}, perhaps for want of the other shards' objects", error.what()),
+                "the last job compiles what is left, and shows whether the fault is real");
+    }
+    return {};
   }
 
   void Finish(Product product) {

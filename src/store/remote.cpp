@@ -122,6 +122,7 @@ struct Remote::State : std::enable_shared_from_this<State> {
   }
 
   void Serve(Channel& channel) {
+    if (&channel == &up) IgnoreTimeLimitOnThisThread();
     std::unique_lock lock(mutex);
     for (;;) {
       changed.wait(lock, [&] { return !channel.open || !channel.queue.empty(); });
@@ -233,6 +234,7 @@ struct Remote::State : std::enable_shared_from_this<State> {
   }
 
   void FinishUploads(std::unique_lock<std::mutex>& lock) {
+    IgnoreTimeLimitOnThisThread();
     const double start = Now();
     while (up.open && up.busy + up.queue.size() > 0 && !InterruptRequested()) {
       const std::size_t left = up.busy + up.queue.size();

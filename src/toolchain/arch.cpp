@@ -77,7 +77,7 @@ bool DropSuffix(std::string_view& text, std::string_view suffix) {
   const std::string guess = ClosestMatch(ToLower(word), names);
   std::string hint = "write a list such as '8.0;9.0a;12.0+PTX', 'sm_90', 'Hopper' or 'H100'";
   if (!guess.empty()) hint = fmt::format("did you mean '{}'?", guess);
-  if (ArchOfProduct(ToLower(word)).starts_with("gfx")) hint = "AMD targets need --backend rocm";
+  if (NamesAmdGpu(word)) hint = "AMD targets need --backend rocm";
   throw InputError(fmt::format("{}: '{}' is not a CUDA architecture", origin, word), hint);
 }
 
@@ -172,10 +172,14 @@ Strings GencodeFlags(const CudaArchs& archs) {
   return flags;
 }
 
+bool NamesAmdGpu(const std::string& word) {
+  return ArchOfProduct(ToLower(word)).starts_with("gfx");
+}
+
 Strings ParseRocmArchs(std::string_view list, std::string_view origin) {
   Strings archs = ArchWords(ToLower(list));
   for (std::string& arch : archs) {
-    if (const std::string sold = ArchOfProduct(arch); sold.starts_with("gfx")) arch = sold;
+    if (NamesAmdGpu(arch)) arch = ArchOfProduct(arch);
     if (arch.size() > 5 && arch.starts_with("gfx") &&
         arch.find_first_not_of("0123456789abcdefghijklmnopqrstuvwxyz:+-") == std::string::npos) {
       continue;

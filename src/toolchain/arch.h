@@ -39,5 +39,6 @@ Strings GencodeFlags(const CudaArchs& archs);
 
 // AMD targets such as `gfx90a` or `gfx90a:xnack-`, split alike. Sorted, without repeats.
 Strings ParseRocmArchs(std::string_view list, std::string_view origin);
+bool NamesAmdGpu(const std::string& word);  // "gfx942" or "MI300X"
 
 }  // namespace kiln::toolchain

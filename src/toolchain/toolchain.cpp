@@ -129,9 +129,9 @@ bool MeansNative(std::string_view archs) { return ToLower(Trim(archs)) == "nativ
 
 std::string ArchsFor(const std::string& list, Backend backend) {
   const bool amd = backend == Backend::kRocm;
-  if (!Contains(list, "gfx")) return amd ? "" : list;
   Strings items = SplitAny(list, ",; ");
-  std::erase_if(items, [&](const auto& item) { return item.starts_with("gfx") != amd; });
+  if (std::ranges::none_of(items, NamesAmdGpu)) return amd ? "" : list;
+  std::erase_if(items, [&](const auto& item) { return NamesAmdGpu(item) != amd; });
   return Join(items, ";");
 }
 

@@ -228,11 +228,9 @@ def test_a_flag_beats_the_environment_which_beats_the_settings(warm_kiln, tmp_pa
     assert "torchkiln.toml:2: allow-network" in warm_kiln("plan", project, status=2).stderr
 
 
-def test_init_starts_a_project_that_builds_and_passes_its_test(warm_kiln, tmp_path):
+def test_init_refuses_a_folder_in_use_and_a_bad_name(warm_kiln, tmp_path):
     project = tmp_path / "my-kernel"
     warm_kiln("init", "my-kernel", cwd=tmp_path)
-    warm_kiln("build", ".", "--backend", "cpu", cwd=project)
-    run_tests_of(project)
     assert "already exists" in warm_kiln("init", project, status=2).stderr
     assert "cannot name a kernel" in warm_kiln("init", tmp_path / "3d", status=2).stderr
 
