@@ -30,9 +30,9 @@ nlohmann-json3-dev zlib1g-dev
 """
 # Later builds of libdeflate and nettle have no static library.
 CONDA_PACKAGES = """
-bzip2=1.0 cli11=2.3 fmt=9.1 libarchive=3.8 libcurl=8 libdeflate=1.7=*_0 liblzma-devel=5.8
+bzip2=1.0 cli11=2.3 fmt=9.1 libarchive=3.8 libcurl=8 liblzma-devel=5.8
 liblzma-static=5.8 lz4-c=1.9 lz4-c-static=1.9 nettle=3.6 nlohmann_json=3.11 tomlplusplus=3.3
-zlib=1.3 zstd=1.5 zstd-static=1.5
+zlib=1.3 zstd=1.5 zstd-static=1.5 libdeflate[version=1.7.*,build_number=0]
 """
 
 
