@@ -9,6 +9,7 @@
 #include "source/checkout.h"
 #include "toolchain/advice.h"
 #include "toolchain/cuda_parts.h"
+#include "toolchain/probe.h"
 
 namespace kiln::project {
 namespace {
@@ -57,6 +58,24 @@ Strings ArchsOfAnyKernel(const toolchain::Toolchain& tools, const shim::Report& 
   toolchain::CudaArchs archs;
   for (const auto& built : report.targets) archs.insert(archs.end(), built.begin(), built.end());
   return toolchain::ArchTexts(toolchain::Merged(archs));
+}
+
+// To the compilers' receipts, what lies behind a link that a script made is part of the work
+// folder, and so never changes. Returns one that leads where that is not so, or an empty path.
+fs::path LinkOutOf(const ScriptSetup& setup, std::vector<fs::path> trusted) {
+  for (const source::SourceTree::Link& link : setup.linked_data) trusted.push_back(link.target);
+  for (fs::path& folder : trusted) folder = toolchain::Resolved(folder);
+  std::error_code error;
+  for (fs::recursive_directory_iterator
+           at(setup.work, fs::directory_options::skip_permission_denied, error),
+       end;
+       !error && at != end; at.increment(error)) {
+    if (!at->is_symlink(error)) continue;
+    const fs::path target = toolchain::Resolved(at->path());
+    const auto holds_it = [&](const fs::path& folder) { return IsWithin(target, folder); };
+    if (std::ranges::none_of(trusted, holds_it)) return at->path();
+  }
+  return {};
 }
 
 }  // namespace
@@ -125,6 +144,14 @@ Product ScriptRunner::Succeed() {
     product.evidence.receipts.push_back(*receipt);
   } else {
     product.evidence.gap = "not all that its scripts read could be watched";
+  }
+  vouched.insert(vouched.end(), {context_.store.root(), tools_.python.executable});
+  if (tools_.python.torch) vouched.push_back(tools_.python.torch->root);
+  if (tools_.cuda) vouched.push_back(tools_.cuda->installed);
+  const bool compiled = report.receipts && !report.receipts->empty();
+  if (const fs::path link = compiled ? LinkOutOf(setup_, vouched) : ""; !link.empty()) {
+    product.evidence.gap = fmt::format("its scripts made {}, a link that leads out of their folder",
+                                       link.filename().string());
   }
   if (report.failure_shown) {
     product.facts.warnings.emplace_back("a compile failed, and the build went on without it");

@@ -168,3 +168,14 @@ def test_a_script_that_cannot_be_watched_is_always_run(build, tmp_path):
     project = quick_project(tmp_path / "demo", f"subprocess.call([{str(tool)!r}])")
     for _ in range(2):
         assert build(project, "--env", f"TOOL_DIR={tool.parent}") == (0, True)
+
+
+def test_a_header_behind_a_link_that_a_script_made_counts(build, tmp_path):
+    outside = write(tmp_path / "outside", {"v.h": "int v = 1;\n"})
+    files = {"native.cpp": '#include "linked/v.h"\n'}
+    project = quick_project(
+        tmp_path / "demo", f"os.symlink({str(outside)!r}, 'linked')", files=files
+    )
+    assert build(project, "--env", f"DEP_DIR={outside}")[1]
+    write(outside, {"v.h": "int v = 2;\n"})
+    assert build(project, "--env", f"DEP_DIR={outside}")[1]
