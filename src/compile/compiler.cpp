@@ -106,6 +106,16 @@ struct Compiler::State {
   State(engine::Engine& engine, CompileSettings settings, Shard* shard)
       : engine(engine), services{engine, std::move(settings)}, shard(shard) {}
 
+  Task<Outcome> Plan(const std::shared_ptr<const Request>& request, store::FileMemo& memo) {
+    const auto subject = std::make_shared<std::string>(NameOfCommand(*request));
+    const Task<Outcome> split = engine::Then(
+        {}, [this, request, subject, &memo] { return Understand(request, *subject, memo); });
+    const auto fall_back = [this, request, subject](const Unsupported& why) {
+      return FallBack(*request, *subject, why.what());
+    };
+    return WithEdges(*request, engine::Catch<Unsupported>(split, fall_back));
+  }
+
   // Null for a kind of command that is not cached. `subject` is told its name once that is known.
   CommandPtr Identify(const std::shared_ptr<const Request>& request, std::string& subject) {
     Invocation invocation = Interpret(*request);
@@ -117,14 +127,15 @@ struct Compiler::State {
         KnownCommand{request, std::move(invocation), std::move(map), subject, key});
   }
 
-  Task<Outcome> Understand(const std::shared_ptr<const Request>& request, std::string& subject) {
+  Task<Outcome> Understand(const std::shared_ptr<const Request>& request, std::string& subject,
+                           store::FileMemo& memo) {
     const CommandPtr command = Identify(request, subject);
     if (!command) return RunAsItIs(engine, *request, subject, "this kind of command is not cached");
     if (shard != nullptr && shard->LeavesOut(*request, command->invocation, command->key)) {
       return engine::Ready(OutcomeOf({}, *request, command->invocation, command->map));
     }
     Task<Outcome> outcome =
-        engine::Exclusive(command->key, [this, command] { return LookUp(command); });
+        engine::Exclusive(command->key, [this, command, &memo] { return LookUp(command, memo); });
     if (shard == nullptr) return outcome;
     return engine::Then({outcome}, [this, command, outcome] {
       if (!outcome->ok()) shard->NoteFailure(*command->request, command->invocation);
@@ -150,10 +161,10 @@ struct Compiler::State {
   }
 
   // A hit takes no core and no place, so it waits for no other command.
-  Task<Outcome> LookUp(const CommandPtr& command) {
+  Task<Outcome> LookUp(const CommandPtr& command, store::FileMemo& memo) {
     const Request& request = *command->request;
     ManifestLookup lookup = FindInManifest(engine.store(), command->key,
-                                           FileView(engine.store(), request), command->map);
+                                           FileView(engine.store(), request, &memo), command->map);
     if (!lookup.hit) {
       const auto [work, steps] = WorkAndStepsOf(*command, services.options);
       return engine::Limited(
@@ -243,6 +254,7 @@ struct Compiler::State {
   engine::Engine& engine;
   Services services;
   Shard* const shard;
+  store::FileMemo files{engine.store(), store::FileMemo::kUntilChanged};
   std::mutex mutex;  // Guards the rest.
   std::set<Digest> run_ahead;
   std::map<std::string, engine::SpanIds> made_by;
@@ -256,13 +268,7 @@ Compiler::~Compiler() = default;
 const Shard* Compiler::shard() const { return state_->shard; }
 
 Task<Outcome> Compiler::Plan(const std::shared_ptr<const Request>& request) {
-  const auto subject = std::make_shared<std::string>(NameOfCommand(*request));
-  const Task<Outcome> split =
-      engine::Then({}, [this, request, subject] { return state_->Understand(request, *subject); });
-  const auto fall_back = [this, request, subject](const Unsupported& why) {
-    return state_->FallBack(*request, *subject, why.what());
-  };
-  return state_->WithEdges(*request, engine::Catch<Unsupported>(split, fall_back));
+  return state_->Plan(request, state_->files);
 }
 
 Outcome Compiler::Run(const Request& request) {
@@ -271,11 +277,11 @@ Outcome Compiler::Run(const Request& request) {
 
 void Compiler::RunAll(const std::vector<Request>& requests) {
   if (state_->shard != nullptr) state_->DealToShards(requests);
+  store::FileMemo files(state_->engine.store(), store::FileMemo::kOneBatch);
   engine::Needs commands;
   for (const Request& request : requests) {
     // It is the caller's, who waits here until its nodes have ended.
-    const Task<Outcome> outcome =
-        Plan(std::shared_ptr<const Request>(std::shared_ptr<void>(), &request));
+    const Task<Outcome> outcome = state_->Plan({std::shared_ptr<void>(), &request}, files);
     commands.push_back(engine::Then({outcome}, [&request, outcome] {
       log::Raw(outcome->out + outcome->err);
       if (!outcome->ok())
