@@ -19,6 +19,7 @@
 #include "base/spawn.h"
 
 namespace kiln {
+namespace {
 
 // One captured output stream of a child.
 struct Capture {
@@ -45,6 +46,24 @@ struct Capture {
     return true;
   }
 };
+
+Fd InputFile(std::string_view input) {
+  Fd fd(memfd_create(children::Expect().c_str(), MFD_CLOEXEC));
+  if (!fd || !WriteAll(fd.get(), input)) ThrowSystemError("cannot prepare a program's input");
+  lseek(fd.get(), 0, SEEK_SET);
+  return fd;
+}
+
+pid_t Spawn(const Command& command, const Capture& out, const Capture& err) {
+  const Environment env = command.env ? *command.env : CurrentEnvironment();
+  const std::string& name = command.argv.at(0);
+  const std::optional<fs::path> program = Contains(name, "/") ? name : FindProgram(name, env);
+  if (!program) throw Error(name + " was not found on PATH", "install it, or add it to PATH");
+  const Fd input = InputFile(command.input);
+  const std::array streams = {input.get(), out.write_end.get(),
+                              (command.merge_output ? out : err).write_end.get()};
+  return StartProgram(*program, command.argv, env, command.cwd, streams);
+}
 
 // Ends and reaps the child on every way out, a throwing callback included.
 class Child {
@@ -82,26 +101,6 @@ class Child {
  private:
   pid_t pid_;
 };
-
-namespace {
-
-Fd InputFile(std::string_view input) {
-  Fd fd(memfd_create(children::Expect().c_str(), MFD_CLOEXEC));
-  if (!fd || !WriteAll(fd.get(), input)) ThrowSystemError("cannot prepare a program's input");
-  lseek(fd.get(), 0, SEEK_SET);
-  return fd;
-}
-
-pid_t Spawn(const Command& command, const Capture& out, const Capture& err) {
-  const Environment env = command.env ? *command.env : CurrentEnvironment();
-  const std::string& name = command.argv.at(0);
-  const std::optional<fs::path> program = Contains(name, "/") ? name : FindProgram(name, env);
-  if (!program) throw Error(name + " was not found on PATH", "install it, or add it to PATH");
-  const Fd input = InputFile(command.input);
-  const std::array streams = {input.get(), out.write_end.get(),
-                              (command.merge_output ? out : err).write_end.get()};
-  return StartProgram(*program, command.argv, env, command.cwd, streams);
-}
 
 }  // namespace
 
