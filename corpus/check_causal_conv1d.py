@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import itertools
+import sys
 
 import torch
 import torch.nn.functional as F
@@ -47,6 +48,8 @@ def check(dtype: torch.dtype, width: int, activation: str | None, channel_last: 
 
 
 torch.manual_seed(0)
-for case in itertools.product(TOLERANCES, [2, 3, 4], [None, "silu"], [False, True]):
+share, shares = map(int, sys.argv[1:] or "01")
+cases = itertools.product(TOLERANCES, [2, 3, 4], [None, "silu"], [False, True])
+for case in list(cases)[share::shares]:
     check(*case)
 print("causal-conv1d agrees with Torch on cuda")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 import time
 
 import torch
@@ -56,7 +57,7 @@ def check_kv_cache() -> None:
 
 
 torch.manual_seed(0)
-check_training()
-check_variable_length()
-check_kv_cache()
+share, shares = map(int, sys.argv[1:] or "01")
+for check in [check_training, check_variable_length, check_kv_cache][share::shares]:
+    check()
 print("flash-attn agrees with Torch on cuda")

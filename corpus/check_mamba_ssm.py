@@ -6,6 +6,7 @@ It calls the extension itself, since the Python package needs several other comp
 from __future__ import annotations
 
 import importlib
+import sys
 
 import torch
 import torch.nn.functional as F
@@ -42,6 +43,7 @@ def check(dtype: torch.dtype, length: int, tolerance: float) -> None:
 
 
 torch.manual_seed(0)
-check(torch.float32, 128, 1e-3)
-check(torch.float16, 300, 1e-2)
+share, shares = map(int, sys.argv[1:] or "01")
+for case in [(torch.float32, 128, 1e-3), (torch.float16, 300, 1e-2)][share::shares]:
+    check(*case)
 print("mamba-ssm agrees with Torch on cuda")

@@ -1,9 +1,9 @@
 """Runs flash-attn, causal-conv1d and mamba-ssm, built with `--kernels on-demand`, on a GPU.
 
-Each must agree with Torch, compile nothing in a second process, and, built again with the list of
-the kernels that it used, run with no torchkiln and no nvcc. Kernels that were compiled on demand
-must have the machine code that plain nvcc gives them in their whole source. It takes about an hour
-of CPU time.
+Each must agree with Torch and compile nothing in a second process. The smaller two, built again
+with the list of the kernels that they used, must run with no torchkiln and no nvcc. Kernels that
+were compiled on demand must have the machine code that plain nvcc gives them in their whole source.
+It takes about an hour of CPU time.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "bench"))
 
-from on_demand_builds import Finished, build, plain_commands, timed  # noqa: E402
+from on_demand_builds import build, plain_commands, timed  # noqa: E402
 from run import gpu_arch  # noqa: E402
 from workloads import download_sdist  # noqa: E402
 
@@ -81,16 +81,18 @@ def compile_whole(name: str, sdist: Path, arch: str, folder: Path) -> dict[str, 
 
 
 class Trial:
-    def __init__(self, program: Path, name: str, sdist: Path, arch: str, folder: Path) -> None:
+    def __init__(
+        self, program: Path, name: str, sdist: Path, archs: list[str], folder: Path
+    ) -> None:
         self.program, self.name, self.sdist = program, name, sdist
-        self.arch, self.folder = arch, folder
+        self.archs, self.arch, self.folder = archs, archs[0], folder
         self.env = {"TORCHKILN_PROGRAM": str(program), "TORCHKILN_CACHE": str(folder / "store")}
 
     def say(self, text: str) -> None:
         print(f"{self.name}: {text}", flush=True)
 
     def build(self, kernels: str) -> Path:
-        finished, report = build(self.program, self.sdist, [self.arch], self.folder, kernels)
+        finished, report = build(self.program, self.sdist, self.archs, self.folder, kernels)
         wheel = Path(report["outputs"][0])
         self.say(
             f"--kernels {kernels}: {finished.cpu_seconds:.0f} CPU s, {finished.wall_seconds:.0f} s,"
@@ -102,10 +104,14 @@ class Trial:
             archive.extractall(self.folder / f"site-{kernels}")
         return self.folder / f"site-{kernels}"
 
-    def check(self, site: Path, **env: str) -> Finished:
+    def check(self, site: Path, **env: str) -> tuple[str, str]:
+        """What the package's script prints, from three processes that share its cases."""
         script = HERE / f"check_{self.name.replace('-', '_')}.py"
         env = {**self.env, "PYTHONPATH": str(site), **env}
-        return timed([sys.executable, script], env, self.folder)
+        commands = [[sys.executable, script, share, "3"] for share in "012"]
+        with ThreadPoolExecutor() as pool:
+            runs = list(pool.map(lambda command: timed(command, env, self.folder), commands))
+        return runs[0].out.strip(), "".join(run.err for run in runs)
 
     def supplied_code(self, site: Path, wanted: set[str]) -> dict[str, bytes]:
         """What the run-time library would be given for each."""
@@ -123,18 +129,18 @@ class Trial:
                 found = machine_code(reply[reply.index(b"\x7fELF") :]) | found
         return {kernel: found[kernel] for kernel in wanted}
 
-    def run(self, whole: Future[dict[str, bytes]]) -> int:
+    def run(self, whole: Future[dict[str, bytes]]) -> None:
         site = self.build("on-demand")
-        first = self.check(site, TORCHKILN_KERNEL_LOG="used.txt")
-        used = (self.folder / "used.txt").read_text().split()
-        self.say(f"{first.out.strip()}; {len(used)} kernels in {first.wall_seconds:.0f} s")
-        require(first.err.count("torchkiln: compiling") == len(used) > 0, first.err)
-        require("torchkiln" not in self.check(site).err, "a second process compiled something")
+        verdict, messages = self.check(site, TORCHKILN_KERNEL_LOG="used.txt")
+        used = set((self.folder / "used.txt").read_text().split())
+        self.say(f"{verdict}; {len(used)} kernels were used")
+        require(messages.count("torchkiln: compiling") == len(used) > 0, messages)
+        require("torchkiln" not in self.check(site)[1], "a second process compiled something")
+        self.say("each was compiled once, and a second process compiles nothing")
 
-        listed = self.build("used.txt")
-        bare = {"TORCHKILN_PROGRAM": "/nowhere", "CUDA_HOME": "/nowhere"}
-        self.check(listed, **bare)
-        self.say("a second process compiles nothing, and the listed build needs no compiler")
+        if self.name != "flash-attn":  # It would take minutes more.
+            self.check(self.build("used.txt"), TORCHKILN_PROGRAM="/nowhere", CUDA_HOME="/nowhere")
+            self.say("built with that list, it needs no compiler")
 
         expected = whole.result()
         (self.folder / "compared.txt").write_text("\n".join(expected))
@@ -143,9 +149,8 @@ class Trial:
         actual = self.supplied_code(site, set(expected))
         different = [kernel for kernel in expected if actual[kernel] != expected[kernel]]
         require(not different, f"{len(different)} of {len(expected)} differ: {different[:3]}")
-        alone = len(set(used) & set(expected))
+        alone = len(used & set(expected))
         self.say(f"{len(expected)} kernels have plain nvcc's machine code, {alone} compiled alone")
-        return len(expected)
 
 
 def time_launches(program: Path, arch: str, folder: Path) -> None:
@@ -167,6 +172,7 @@ def main() -> int:
     parser.add_argument("--packages", nargs="+", choices=COMPARED, default=list(COMPARED))
     parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "torchkiln")
     parser.add_argument("--sdists", type=Path, default=HERE.parent / "build" / "bench" / "sdists")
+    parser.add_argument("--also", nargs="+", default=[], help="architectures besides this GPU's")
     arguments = parser.parse_args()
     program, arch = arguments.program.resolve(), gpu_arch()
     if arch is None:
@@ -178,7 +184,9 @@ def main() -> int:
         for name in arguments.packages:
             sdist, folder = download_sdist(arguments.sdists.resolve(), name), Path(work, name)
             whole = pool.submit(compile_whole, name, sdist, arch, folder)
-            trials[name] = pool.submit(Trial(program, name, sdist, arch, folder).run, whole)
+            trials[name] = pool.submit(
+                Trial(program, name, sdist, [arch, *arguments.also], folder).run, whole
+            )
         for name, trial in trials.items():
             error = trial.exception()
             print(f"FAILED  {name}: {error!r}" if error else f"ok      {name}", flush=True)

@@ -83,10 +83,21 @@ engine::Step Job::ClosedStep(engine::Work work, const std::vector<fs::path>& too
 }
 
 Task<engine::StepResult> Job::Program(engine::Step step) {
+  std::string kind = step.work.kind;
   Task<engine::StepResult> program = services.engine.Program(std::move(step));
   const std::lock_guard lock(mutex_);
-  programs_.push_back(program);
+  programs_.emplace_back(std::move(kind), program);
   return program;
+}
+
+double Job::SecondsRun(std::string_view kind) const {
+  const std::lock_guard lock(mutex_);
+  double seconds = 0;
+  for (const auto& [its_kind, program] : programs_) {
+    const bool counts = (kind.empty() || kind == its_kind) && program.has_value();
+    if (counts && !program->cached) seconds += program->seconds;
+  }
+  return seconds;
 }
 
 engine::Content Job::OnDisk(std::string bytes) const {
@@ -121,7 +132,7 @@ void Job::Conclude(const Digest& key, Result& result) {
       recorder_.NotePathsIn(option.name + " " + option.value);
   }
   for (const auto& [name, value] : env.keyed) recorder_.NotePathsIn(value);
-  for (const Task<engine::StepResult>& program : programs_) {
+  for (const auto& [kind, program] : programs_) {
     if (!program.has_value()) continue;
     ++result.steps;
     result.seconds += program->seconds;

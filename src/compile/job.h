@@ -13,6 +13,7 @@
 #include "compile/cache/read_recorder.h"
 #include "compile/cache/tools.h"
 #include "compile/command/invocation.h"
+#include "compile/on_demand/advice.h"
 #include "compile/settings.h"
 #include "engine/engine.h"
 
@@ -25,6 +26,7 @@ struct Services {
   engine::Engine& engine;
   CompileSettings options;
   ToolCache tools;
+  OnDemandAdvice advice;
 };
 
 // What a driver makes of a command: a result that may be cached, or, where only the command itself
@@ -72,6 +74,8 @@ class Job {
   engine::Step ClosedStep(engine::Work work, const std::vector<fs::path>& tool);
   // The engine's Program, counted towards this command.
   Task<engine::StepResult> Program(engine::Step step);
+  // What those that were not cached took: all of them, or those of one kind.
+  double SecondsRun(std::string_view kind = "") const;
   engine::Content OnDisk(std::string bytes) const;
 
   // The DigestOfDeclarations of a CUDA source's host pass, once Preprocess has noted it.
@@ -89,7 +93,7 @@ class Job {
   std::optional<Digest> declarations_;
   ReadRecorder recorder_;
   std::vector<fs::path> tools_;
-  std::vector<Task<engine::StepResult>> programs_;
+  std::vector<std::pair<std::string, Task<engine::StepResult>>> programs_;  // With their kinds.
   std::vector<std::shared_ptr<void>> owned_;
 };
 

@@ -22,43 +22,6 @@ constexpr unsigned long long __kiln_hash(const char* name) {
 }
 )";
 
-struct KernelBody {
-  Index open;
-  bool is_template;
-};
-
-// Braces in a declaration's head, as in `enable_if_t<T{}>`.
-bool IsPartOfHead(const Tokens& tokens, Index brace) {
-  const prune::Symbol next = tokens[tokens.After(brace)];
-  return next == '{' || next == '>' || next == ',' || next == '(' || next == '.' ||
-         next == prune::kAndAnd || next == prune::kOrOr;
-}
-
-// A kernel is defined at namespace scope. One that is not recognised is always compiled.
-std::vector<KernelBody> FindKernelBodies(const Tokens& tokens) {
-  std::vector<KernelBody> bodies;
-  bool is_kernel = false, is_template = false, opens_scope = false;
-  for (Index at = 1; at < tokens.end;) {
-    const prune::Symbol symbol = tokens[at];
-    if (symbol == prune::kRequires && tokens[at + 1] == prune::kRequires) {
-      at = tokens.After(tokens[at + 2] == '(' ? tokens.After(at + 2) : at + 2);
-      continue;
-    }
-    is_kernel = is_kernel || IsAttribute(tokens, at, "global");
-    is_template = is_template ||
-                  (symbol == prune::kTemplate && tokens[at + 1] == '<' && tokens[at + 2] != '>');
-    opens_scope = opens_scope || symbol == prune::kNamespace ||
-                  (symbol == prune::kExtern && tokens[at + 2] == '{');
-    const bool enters = symbol == '{' && opens_scope;
-    const bool ends =
-        symbol == ';' || symbol == '}' || enters || (symbol == '{' && !IsPartOfHead(tokens, at));
-    if (ends && symbol == '{' && is_kernel) bodies.push_back({at, is_template});
-    if (ends) is_kernel = is_template = opens_scope = false;
-    at = enters ? at + 1 : tokens.After(at);
-  }
-  return bodies;
-}
-
 std::string WithSelection(std::string_view guarded, bool by_default,
                           const std::set<KernelId>& exceptions) {
   // The first line names the source, and is repeated to return to it.
@@ -80,8 +43,9 @@ std::string WithSelection(std::string_view guarded, bool by_default,
 std::optional<std::string> GuardKernels(std::string_view text) {
   const std::optional<Tokens> tokens = TokenizeAll(text);
   if (!tokens) return std::nullopt;
-  const std::vector<KernelBody> bodies = FindKernelBodies(*tokens);
-  if (std::ranges::none_of(bodies, &KernelBody::is_template)) return std::nullopt;
+  std::vector<Definition> bodies = FindDefinitions(*tokens);
+  std::erase_if(bodies, [](const Definition& definition) { return !definition.is_kernel; });
+  if (std::ranges::none_of(bodies, &Definition::is_template)) return std::nullopt;
   std::string guarded;
   std::size_t copied = 0;
   const auto copy_through = [&](Index brace) {
@@ -89,7 +53,7 @@ std::optional<std::string> GuardKernels(std::string_view text) {
     guarded += text.substr(copied, end - copied);
     copied = end;
   };
-  for (const KernelBody& body : bodies) {
+  for (const Definition& body : bodies) {
     copy_through(body.open);
     guarded += fmt::format(
         " constexpr unsigned long long __kiln_id = {};"

@@ -38,6 +38,11 @@ bool IsLocalOf(std::string_view variable, std::string_view kernel) {
          variable.substr(3).starts_with(kernel.substr(2));
 }
 
+bool IsEmptyObject(const PtxItem& variable) {
+  return variable.name.starts_with("_ZN") && Contains(variable.name, "_INTERNAL_") &&
+         Contains(variable.text, ".b8 ") && variable.text.ends_with("[1];");
+}
+
 // Which names belong only to constants, among the variables that may be on the device.
 class ConstantNames {
  public:
@@ -53,9 +58,10 @@ class ConstantNames {
     }
   }
 
-  bool Has(std::string_view name) const {
-    const Symbol symbol = tokens_.symbols.Find(name);
-    return constants_.contains(symbol) && !others_.contains(symbol);
+  // Libraries have many empty constants, such as `ranges::swap`, with the names of functions.
+  bool Has(const PtxItem& variable) const {
+    const Symbol symbol = tokens_.symbols.Find(UnqualifiedName(variable.name));
+    return constants_.contains(symbol) && (IsEmptyObject(variable) || !others_.contains(symbol));
   }
 
  private:
@@ -143,17 +149,16 @@ std::map<Symbol, int> CountHostMentions(const Tokens& tokens, const std::set<Sym
 
 // The host can overwrite even a constant, if it is in constant memory or has no value of its own.
 bool IsMadeToBeFilled(const PtxItem& variable) {
-  const bool is_empty_object = Contains(variable.text, ".b8 ") && variable.text.ends_with("[1];");
-  return !is_empty_object && (variable.body.empty() || Contains(variable.text, ".const "));
+  return !IsEmptyObject(variable) && (variable.body.empty() || Contains(variable.text, ".const "));
 }
 
 }  // namespace
 
 std::string WhyKernelsShareState(std::string_view ptx, std::string_view device_text) {
   const std::vector<PtxItem> items = OutlinePtx(ptx);
-  std::map<std::string_view, PtxItem::Kind> kinds;
+  std::map<std::string_view, const PtxItem*> named;
   for (const PtxItem& item : items) {
-    if (item.kind != PtxItem::kOther) kinds[item.name] = item.kind;
+    if (item.kind != PtxItem::kOther) named[item.name] = &item;
   }
   std::string why;
   std::set<std::string_view> variables;
@@ -165,9 +170,9 @@ std::string WhyKernelsShareState(std::string_view ptx, std::string_view device_t
       if (token == ".callprototype" || token == ".calltargets") {
         why = "its GPU code calls a function through a pointer";
       }
-      const auto found = token[0] == '%' || token[0] == '.' ? kinds.end() : kinds.find(token);
-      if (found == kinds.end()) return;
-      if (found->second == PtxItem::kVariable) {
+      const auto found = token[0] == '%' || token[0] == '.' ? named.end() : named.find(token);
+      if (found == named.end()) return;
+      if (found->second->kind == PtxItem::kVariable) {
         if (!IsCompilersConstant(token) && !IsLocalOf(token, item.name)) variables.insert(token);
       } else if (!in_call) {
         why = "its GPU code takes the address of " + binary::Demangle(token);
@@ -179,7 +184,7 @@ std::string WhyKernelsShareState(std::string_view ptx, std::string_view device_t
   if (!tokens) return "its text cannot be read";
   const ConstantNames constants(*tokens);
   for (const std::string_view variable : variables) {
-    if (constants.Has(UnqualifiedName(variable))) continue;
+    if (constants.Has(*named.at(variable))) continue;
     return "its kernels may share the variable " + binary::Demangle(variable);
   }
   return "";
@@ -199,7 +204,7 @@ std::string WhyHostSharesState(std::string_view ptx, std::string_view host_text)
   std::set<Symbol> names;
   for (const PtxItem& variable : variables) {
     const std::string name = UnqualifiedName(variable.name);
-    if (constants.Has(name) && !IsMadeToBeFilled(variable)) continue;
+    if (constants.Has(variable) && !IsMadeToBeFilled(variable)) continue;
     const Symbol symbol = tokens->symbols.Find(name);
     const bool unreadable = name.starts_with("_Z");
     if (unreadable || Contains(variable.text, ".managed")) {

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "prune/lexer.h"
 
@@ -17,5 +18,15 @@ std::optional<Tokens> TokenizeAll(std::string_view text);
 bool IsWord(const Tokens& tokens, Index index, std::string_view word);
 // Whether `__attribute__((name))` starts here, which is what `__global__` and its kin expand to.
 bool IsAttribute(const Tokens& tokens, Index index, std::string_view name);
+
+// A function or a class at namespace scope, which is where kernels are defined.
+struct Definition {
+  Index open = 0;  // Its brace.
+  Index name = 0;  // Of a kernel.
+  bool is_kernel = false;
+  bool is_template = false;
+};
+
+std::vector<Definition> FindDefinitions(const Tokens& tokens);
 
 }  // namespace kiln::kernels

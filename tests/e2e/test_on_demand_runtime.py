@@ -84,7 +84,7 @@ int main(int, char** argv) { Take(atoi(argv[1]), kInstances[atoi(argv[1])]); }
         ("stand-in", "--default-stream=per-thread"),
         pytest.param("shared", "-O2", marks=pytest.mark.gpu),
         pytest.param("static", "--default-stream=per-thread", marks=pytest.mark.gpu),
-        pytest.param("shared", "-D__NV_LEGACY_LAUNCH", marks=pytest.mark.gpu),
+        pytest.param("shared", "-Xcompiler=-D__NV_LEGACY_LAUNCH", marks=pytest.mark.gpu),
     ],
     indirect=["cuda"],
 )

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -11,11 +10,20 @@
 
 namespace kiln::compile {
 
+// The content of a section that the host compile leaves empty.
+struct LateSection {
+  std::string name;
+  engine::Content data;
+  std::string diagnostics;
+  std::string why_whole;  // If it could not be made.
+};
+
 // What takes the place of some of nvcc's files when a source is taken apart.
 struct Substitutes {
   engine::Files files;  // By their names in the plan. A stage whose outputs are here does not run.
   std::string diagnostics;
-  std::optional<engine::Content> unit;  // For the object's kernels::kUnitSection.
+  bool has_gpu_code = false;  // It is in `section`, so no stage runs for it.
+  Task<LateSection> section;
 };
 
 // For -v.

@@ -9,6 +9,9 @@
 // Each further architecture adds an upper chain as far as ptxas. nvcc compiles the host code last,
 // with the fat binary in it; here it is compiled with that section empty, so it overlaps ptxas.
 //
+// A source may also be taken apart by kernel, for parts.h or for on_demand/deferral.h. These put
+// other files in the place of some stages' outputs.
+//
 // All but the first preprocesses belong to one attempt. If that fails on pruned text or trips a
 // guard, safety/retries.h asks for another.
 #include "compile/drivers/nvcc.h"
@@ -20,11 +23,12 @@
 #include "compile/drivers/host.h"
 #include "compile/drivers/module_id.h"
 #include "compile/drivers/nvcc_steps.h"
+#include "compile/drivers/parts.h"
 #include "compile/on_demand/deferral.h"
 #include "compile/on_demand/runtime_link.h"
 #include "compile/safety/guards.h"
 #include "compile/safety/retries.h"
-#include "kernels/unit.h"
+#include "kernels/partition.h"
 
 namespace kiln::compile {
 namespace {
@@ -88,6 +92,7 @@ struct NvccSource {
   const HostCommand host;
   std::map<std::size_t, Preprocess*> preprocesses;  // By stage.
   std::optional<LateFatbin> late_fatbin;
+  bool has_instances = false;          // Of kernel templates.
   std::optional<std::size_t> suspect;  // The stage that failed last.
 };
 
@@ -111,18 +116,18 @@ class NvccAttempt {
 
   // Whatever goes wrong with a source that was taken apart, the whole one has the last word.
   Task<Attempt> Nodes() {
-    return engine::Finally({stages_.begin(), stages_.end()}, [this] {
+    const Task<LateSection> section = engine::Then({substitutes_}, [this] {
+      return substitutes_->section ? substitutes_->section : engine::Ready(LateSection());
+    });
+    engine::Needs needs(stages_.begin(), stages_.end());
+    needs.push_back(section);
+    return engine::Finally(needs, [this, section] {
       Attempt attempt = Gather();
-      if (!substitutes_.ok() || !substitutes_->unit) return engine::Ready(std::move(attempt));
-      if (attempt.status == 0) {
-        const EmbeddedFatbin unit{.section = std::string(kernels::kUnitSection),
-                                  .data = substitutes_->unit->Read()};
-        if (std::optional<std::string> object = InsertFatbin(attempt.object.Read(), unit)) {
-          attempt.object = job_.OnDisk(std::move(*object));
-          return engine::Ready(std::move(attempt));
-        }
+      if (!section.ok() || !substitutes_->section || Fill(attempt, *section)) {
+        return engine::Ready(std::move(attempt));
       }
-      NoteCompiledWhole(job_, "it does not build with its kernels left out");
+      NoteCompiledWhole(job_, section->why_whole.empty() ? "it does not build when taken apart"
+                                                         : section->why_whole);
       return job_.Make<NvccAttempt>(job_, source_, pruning_, true).Nodes();
     });
   }
@@ -131,13 +136,37 @@ class NvccAttempt {
   using Stages = std::vector<Task<StageResult>>;
 
   Task<Substitutes> SubstituteNodes(const Stages& texts) {
-    if (!job_.services.options.kernels.on_demand) return engine::Ready(Substitutes());
-    return engine::Then({texts.begin(), texts.end()}, [this, texts] {
-      engine::Files files;
+    const auto files = [texts] {
+      engine::Files all;
       for (const Task<StageResult>& text : texts)
-        files.insert(text->files.begin(), text->files.end());
-      return DeferKernels(job_, plan_, files, pruning_);
+        all.insert(text->files.begin(), text->files.end());
+      return all;
+    };
+    const engine::Needs all_texts(texts.begin(), texts.end());
+    if (job_.services.options.kernels.on_demand) {
+      return engine::Then(all_texts,
+                          [this, files] { return DeferKernels(job_, plan_, files(), pruning_); });
+    }
+    // What --verify compares with is the whole source.
+    if (!source_.late_fatbin || (job_.services.options.verify && !pruning_))
+      return engine::Ready(Substitutes());
+    return engine::Then({first_text_}, [this, all_texts, files] {
+      const std::set<std::string> templates = kernels::HeavyTemplates(first_text_->content.Read());
+      if (templates.empty()) return engine::Ready(Substitutes());
+      return engine::Then(all_texts, [this, files, templates] {
+        return SplitIntoParts(job_, plan_, files(), pruning_, templates);
+      });
     });
+  }
+
+  bool Fill(Attempt& attempt, const LateSection& section) const {
+    if (attempt.status != 0 || !section.why_whole.empty()) return false;
+    std::optional<std::string> object =
+        InsertFatbin(attempt.object.Read(), {.section = section.name, .data = section.data.Read()});
+    if (!object) return false;
+    attempt.object = job_.OnDisk(std::move(*object));
+    attempt.diagnostics += section.diagnostics;
+    return true;
   }
 
   // The stages whose files this one reads.
@@ -193,9 +222,12 @@ class NvccAttempt {
     const auto add_step = [this, &stage, suppliers] {
       StageResult inputs = InputsOf(stage, suppliers);
       const engine::Files& given = substitutes_->files;
-      if (!stage.outputs.empty() && given.contains(stage.outputs[0])) {
+      if (substitutes_->has_gpu_code ? stage.tool != Stage::kCudafe
+                                     : !stage.outputs.empty() && given.contains(stage.outputs[0])) {
         StageResult result{.pruned = inputs.pruned};
-        for (const std::string& name : stage.outputs) result.files[name] = given.at(name);
+        for (const std::string& name : stage.outputs) {
+          if (given.contains(name)) result.files[name] = given.at(name);
+        }
         return Ended(std::move(result));
       }
       for (auto& [name, content] : inputs.files)
@@ -241,7 +273,7 @@ class NvccAttempt {
 
     const Task<StageResult> gpu_code = stages_[late->stage];
     return engine::Finally({object, gpu_code}, [this, late, compile_with, object, gpu_code] {
-      if (!object.ok()) return object;
+      if (!object.ok() || substitutes_->has_gpu_code) return object;
       if (!gpu_code.ok()) return engine::Ready(StageResult(), false);
       const engine::Content& whole = gpu_code->files.at(late->file);
       const std::string text = whole.Read();
@@ -282,6 +314,8 @@ class NvccAttempt {
         else if (inputs.pruned)
           missing_kernel = "this nvcc's kernel stubs cannot be checked";
       }
+      if (name.ends_with(".stub.c"))
+        source_.has_instances = Contains(bytes, "__wrapper__device_stub_");
       WriteFile(folder / LocalName(stage, name), bytes);
     }
     auto& preprocess = job_.Make<Preprocess>(job_, std::move(plan));
@@ -369,7 +403,14 @@ Task<Built> CompileCuda(Job& job) {
   };
   const Task<Result> result =
       RetryUntilSafe(job, attempt(PruningFor(job, source.host.options)), attempt);
-  const Task<Built> built = engine::Then({result}, [result] { return Built(*result); });
+  const Task<Built> built = engine::Then({result}, [&job, &source, result] {
+    // Listing the instances costs about as much as cudafe++.
+    const double on_kernels =
+        job.SecondsRun("cicc") + job.SecondsRun("ptxas") - job.SecondsRun("cudafe++");
+    if (!job.services.options.kernels.on_demand)
+      job.services.advice.Add(job.SecondsRun(), source.has_instances ? on_kernels : 0);
+    return Built(*result);
+  });
   return WithRuntime(job, source.host.tool, source.host.options, built);
 }
 

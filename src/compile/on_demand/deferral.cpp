@@ -120,7 +120,8 @@ class Deferrer {
     if (!stub) return Whole("this nvcc's kernel stubs are not understood");
     substitutes_.files[source_.StubName()] = job_.OnDisk(*stub);
     substitutes_.files.merge(source_.HostTextWithoutInstances());
-    substitutes_.unit = job_.OnDisk(PackUnit());
+    substitutes_.section =
+        engine::Ready(LateSection{std::string(kernels::kUnitSection), job_.OnDisk(PackUnit())});
     const auto waiting = std::ranges::count(unit_.kernels, false, &kernels::Instance::ready);
     log::Detail(fmt::format("{}: {} of its {} kernel instances wait", job_.subject, waiting,
                             unit_.kernels.size()));

@@ -1,5 +1,6 @@
 #include "compile/safety/gpu_check.h"
 
+#include <algorithm>
 #include <map>
 
 #include "binary/fatbin.h"
@@ -12,7 +13,7 @@ binary::GpuModule OpaqueModule(std::string bytes) {
   return {.data = {{"as a whole", std::move(bytes)}}};
 }
 
-// By target.
+// By target. A source that was compiled in parts has several fat binaries.
 std::map<std::string, binary::GpuModule> GpuModulesOf(std::string_view object) {
   using Kind = binary::FatbinEntry::Kind;
   const binary::ElfFile file(object, "an object");
@@ -21,11 +22,17 @@ std::map<std::string, binary::GpuModule> GpuModulesOf(std::string_view object) {
     for (const binary::Fatbin& fatbin : binary::ReadFatbins(file, relocatable)) {
       for (const binary::FatbinEntry& entry : fatbin.entries) {
         const std::string code = entry.Unpack(file.name());
-        std::string target = entry.Target();
-        while (modules.contains(target)) target += "'";
-        modules[target] = entry.kind == Kind::kCubin ? binary::ReadCubin(code, file.name())
-                          : entry.kind == Kind::kPtx ? binary::ReadPtx(code)
-                                                     : OpaqueModule(code);
+        binary::GpuModule part = entry.kind == Kind::kCubin ? binary::ReadCubin(code, file.name())
+                                 : entry.kind == Kind::kPtx ? binary::ReadPtx(code)
+                                                            : OpaqueModule(code);
+        binary::GpuModule& module = modules[entry.Target()];
+        module.functions.merge(part.functions);
+        for (const auto& [name, content] : part.data) {
+          const auto [first, last] = module.data.equal_range(name);
+          if (std::none_of(first, last,
+                           [&content = content](auto& known) { return known.second == content; }))
+            module.data.emplace(name, content);
+        }
       }
     }
   }

@@ -165,6 +165,7 @@ class HostComparison {
       }
     }
     for (const std::string_view name : pruned_.undefined) {
+      if (name == "_GLOBAL_OFFSET_TABLE_") continue;  // The linker defines it.
       if (!whole_.undefined.contains(name) && !(defined_elsewhere && defined_elsewhere(name))) {
         differences_.push_back(Demangle(name) + " is left undefined");
       }
@@ -179,6 +180,7 @@ class HostComparison {
       const Atom& ours = pruned_.graph.atoms()[pair.pruned];
       const Atom& theirs = whole_.graph.atoms()[pair.whole];
       if (!theirs.name.empty() && !IsTable(theirs)) pair.name = theirs.name;
+      if (RegistersParts(ours)) continue;
       if (!AreAlike(ours, theirs) || !IsOneToOne(pair, theirs)) {
         differences_.push_back(Demangle(pair.name) + " differs" + Explain(ours, theirs));
         continue;
@@ -192,6 +194,14 @@ class HostComparison {
         waiting.push_back({ours.exception_tables[i], theirs.exception_tables[i], pair.name});
       }
     }
+  }
+
+  // A source in parts registers the same kernels in another way: see kernels/stub.h.
+  bool RegistersParts(const Atom& atom) const {
+    return Contains(atom.name, "cudaRegisterAll") &&
+           std::ranges::any_of(atom.references, [&](const Reference& reference) {
+             return Contains(pruned_.NameOf(reference), "__torchkiln_register_parts");
+           });
   }
 
   static bool IsTable(const Atom& atom) { return atom.name.starts_with("GCC_except_table"); }
