@@ -34,6 +34,7 @@ ifndef BENCH
 	$(PYTHON) bench/scale.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/time_left.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/on_demand_builds.py --program $(TORCHKILN_PROGRAM)
 endif
 
 # Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
@@ -42,6 +43,7 @@ corpus: build
 ifndef CORPUS
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) corpus/install.py
+	$(PYTHON) corpus/on_demand.py --program $(TORCHKILN_PROGRAM)
 endif
 
 # Options go in CAMPAIGN: make campaign CAMPAIGN='invented=5000 --seed 7'

@@ -1,4 +1,4 @@
-"""Small CUDA programs, built through torchkiln and run on a GPU or on stand_in_cudart.cpp."""
+"""Small CUDA programs, built through torchkiln and run on a GPU or on stand_in_cudart.cu."""
 
 import json
 import os
@@ -49,8 +49,8 @@ def toolkit():
 
 
 def build_stand_in(folder):
-    source = Path(__file__).with_name("stand_in_cudart.cpp")
-    command = ["g++", "-std=c++17", "-shared", "-fPIC", f"-I{toolkit()}/include", source]
+    source = Path(__file__).with_name("stand_in_cudart.cu")
+    command = ["g++", "-std=c++17", "-shared", "-fPIC", f"-I{toolkit()}/include", "-xc++", source]
     subprocess.run([*command, "-o", folder / "libcudart.so"], check=True)
     return folder
 
