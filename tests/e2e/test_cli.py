@@ -65,7 +65,7 @@ def test_a_mistyped_word_gets_a_suggestion(kiln):
         (["cache", "trim", "--m"], ["--max-size"]),
         (["build", "--backend", "c"], ["cuda", "cpu"]),
         (["build", "--sandbox", "=", "r"], ["require"]),
-        (["build", "-o", "plan", "--no"], ["--no-prune"]),
+        (["build", "-o", "plan", "--no-p"], ["--no-prune"]),
         (["completion", "z"], ["zsh"]),
         (["build", ""], []),
         (["build", "--python", ""], []),

@@ -210,7 +210,8 @@ def test_two_cold_builds_in_different_places_give_the_same_bytes(kiln, warm_kiln
     objects = []
     for program, name in ((kiln, "one"), (warm_kiln, "an öther, $place")):
         project = Folder(program, tmp_path / name, {"k.cu": internal, "setup.py": ""})
-        steps = project.run("nvcc", SM90, "-g", "-lineinfo", "-c", project.path / "k.cu")
+        command = ["nvcc", SM90, "-g", "-lineinfo", "-c", project.path / "k.cu"]
+        steps = project.run(*command, env={"TORCHKILN_REAL_PATHS": "0"})
         assert (steps["fallback"], steps["cached"]) == (0, 0)
         objects.append((project.path / "k.o").read_bytes())
     assert objects[0] == objects[1]

@@ -57,10 +57,11 @@ void ProvideFromChannel(Provisioner& provisioner, Requests requests, Machine& ma
   }
   // In one prefix with nvcc, since CMake looks for the toolkit's parts beside that.
   requests.conda.insert("cuda-nvcc-impl");
-  const Environment env = provisioner
-                              .Install({.combination = {.cuda = cuda},
-                                        .cuda = provisioner.PinConda(Listed(requests.conda))})
-                              .env;
+  // Not one initialiser: GCC 12 destroys a nested aggregate twice if a later member throws.
+  toolchain::Resolution resolution;
+  resolution.combination.cuda = cuda;
+  resolution.cuda = provisioner.PinConda(Listed(requests.conda));
+  const Environment env = provisioner.Install(resolution).env;
   machine.provided.emplace_back(env.at("CUDA_HOME"));
   machine.UseTools(env);
 }
