@@ -39,6 +39,10 @@ bool Syntax::OpensArguments(Index less) const {
 Index Syntax::SkipAngles(Index open) const {
   int depth = 1;
   for (Index at = open + 1; !EndsDeclaration(tokens_[at]); at = tokens_.After(at)) {
+    // In `auto f() -> Tag<a < b> { ... } int g()` we have taken a comparison for arguments, and run
+    // on into the next declaration. Inside an argument, only an operator can follow a brace.
+    const bool is_word = tokens_[at] > kKeyword || tokens_[at] == kScope || tokens_[at] == '~';
+    if (tokens_[at - 1] == '}' && (is_word || SkipAttributes(at) != at)) return 0;
     if (tokens_[at] == '<' && OpensArguments(at)) ++depth;
     if (tokens_[at] == '>' && --depth == 0) return at + 1;
   }

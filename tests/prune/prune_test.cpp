@@ -61,6 +61,14 @@ TEST(Prune, NamespacesThatCannotBeFollowedLeaveTheTextUnchanged) {
   }
 }
 
+TEST(Prune, AComparisonThatLooksLikeArgumentsSwallowsNothing) {
+  const std::string library =
+      "namespace other { template <class> struct kLess; } template <bool> struct Tag {};"
+      "inline auto dead() -> Tag<kLess < 2> { return {}; }"
+      "template <class> int f() { return 11; } template <> inline int f<int>() { return 22; }";
+  EXPECT_THAT(Kept(library, "int x = f<int>();"), AllOf(HasSubstr("11"), HasSubstr("22")));
+}
+
 TEST(Prune, ACFunctionIsTheSameInEveryNamespace) {
   EXPECT_THAT(Kept("namespace a { extern \"C\" int f(); }"
                    "namespace b { extern \"C\" inline int f() { return 11; } }",
