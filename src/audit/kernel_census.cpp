@@ -59,8 +59,10 @@ void KernelCensus::Add(store::Store& store, const fs::path& output) {
   if (digest) lists = store::UnpackFields(store.GetRecord(kCensusTable, *digest).value_or(""));
   if (!lists || lists->size() != 2) {
     KernelCensus own;
+    // A recipe's output may be any file.
     const Subject subject = fs::is_directory(output) ? OpenFiles(output, ListFiles(output))
-                                                     : OpenSubject(output, "/site-packages");
+                            : digest                 ? OpenSubject(output, "/site-packages")
+                                     : OpenFiles(output.parent_path(), {output.filename()});
     for (const auto& file : subject.files) own.Add(*file);
     lists = {Join({own.all.begin(), own.all.end()}, "\n"),
              Join({own.waiting.begin(), own.waiting.end()}, "\n")};
