@@ -106,8 +106,9 @@ class LogReader {
     }
     if (access.path.starts_with(own_folder_)) return;
     unsigned& seen = seen_[access.path];
-    if ((seen & (1U << access.kind)) == 0) result_.accesses.push_back(std::move(access));
-    seen |= 1U << access.kind;
+    const unsigned kind = 1U << access.kind;
+    if ((seen & kind) == 0) result_.accesses.push_back(std::move(access));
+    seen |= kind;
   }
 
   // A file is an input only if it was read before it was written.

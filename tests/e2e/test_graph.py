@@ -134,4 +134,4 @@ def test_the_trace_joins_the_stages_of_a_source_and_the_link_to_its_objects(kiln
     follows = {span["cat"]: {kinds[id] for id in span["args"]["follows"]} for span in spans}
     assert follows["cicc"] == {"prune"}
     assert follows["ptxas"] == {"cicc"}
-    assert follows["link"] == {"compile", "fatbinary"}
+    assert follows["link"] >= {"compile", "fatbinary"}

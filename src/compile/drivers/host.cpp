@@ -8,6 +8,8 @@
 namespace kiln::compile {
 namespace {
 
+constexpr const char* kOwnText = "own text";
+
 // Some warnings see through macros, and preprocessed text has none.
 bool MakesErrorsOfMacroWarnings(const Arguments& options) {
   return HasArgument(options, {"-Werror", "-Werror=all", "-Werror=multistatement-macros",
@@ -35,7 +37,7 @@ engine::Step OwnTextStep(Job& job, const HostCommand& command, const fs::path& f
   argv.insert(argv.end(), {depfile && !depfile->system_headers ? "-MMD" : "-MD", "-MT", "object",
                            "-MF", folder / "depfile", "-c", "-x", command.language,
                            job.invocation.source, "-o", folder / kObjectName});
-  engine::Step step = job.OpenStep(job.WorkOf("compile", "own text"), std::move(argv));
+  engine::Step step = job.OpenStep(job.WorkOf("compile", kOwnText), std::move(argv));
   const bool is_c = command.language == "c";
   step.work.guessed_seconds = is_c ? 1 : 10;
   step.work.guessed_memory_bytes = (is_c ? 200ULL : 1000ULL) << 20;
@@ -53,14 +55,14 @@ class HostSource {
                           .source = job.invocation.source,
                           .is_optional = true}) {}
 
-  // Unpruned text is of use only to a cluster, which cannot run a step that reads the user's files.
+  // Unpruned text is compiled only for a cluster, which cannot run a step that reads the user's
+  // files. Here its size tells what time and memory the source's own text will take.
   Task<Attempt> FromText(Pruning pruning) {
     const bool has_cluster = job_.services.engine.has_cluster();
-    if (!pruning && !has_cluster) return FromOwnText();
     const Task<SourceText> text = preprocess_.Text(pruning);
     const auto compile = [this, text, pruning, has_cluster] {
-      if (!text.ok() || text->content.size() == 0 || !(text->pruned || has_cluster))
-        return FromOwnText();
+      if (!text.ok() || text->content.size() == 0) return FromOwnText();
+      if (!text->pruned && !has_cluster) return FromOwnText(false, text->content.size());
       const Task<engine::StepResult> compiled = job_.Program(HostCompileStep(
           job_, command_.tool, command_.options, command_.language, *text, pruning));
       return engine::Finally({compiled}, [this, text, pruning, compiled] {
@@ -78,14 +80,17 @@ class HostSource {
       });
     };
     return engine::When({text}, {engine::Condition::kNoException},
-                        EstimateHostCompile(job_, pruning), compile);
+                        pruning || has_cluster ? EstimateHostCompile(job_, pruning)
+                                               : job_.EstimateOf("compile", kOwnText, 5),
+                        compile);
   }
 
   // It runs once, however often it is asked for. An urgent one is to show why another step failed.
-  Task<Attempt> FromOwnText(bool urgent = false) {
+  Task<Attempt> FromOwnText(bool urgent = false, std::uint64_t preprocessed_bytes = 0) {
     if (own_text_) return own_text_;
     engine::Step step = OwnTextStep(job_, command_, job_.scratch.path());
     step.work.urgent = urgent;
+    if (preprocessed_bytes != 0) GuessHostCompile(preprocessed_bytes, step.work);
     const engine::Observer& observer = job_.Observe(step);
     const Task<engine::StepResult> compiled = job_.Program(std::move(step));
     return own_text_ = engine::Finally({compiled}, [this, compiled, &observer] {
@@ -93,10 +98,10 @@ class HostSource {
              if (!compiled.ok()) return attempt;
              const std::optional<std::string> depfile = TryReadFile(job_.scratch / "depfile");
              std::optional<std::string> object = TryReadFile(job_.scratch / kObjectName);
-             if (!depfile || !object)
+             if (!object || (!depfile && job_.invocation.depfile))
                throw Unsupported("its compiler does not write where it is asked to");
              job_.Record([&](ReadRecorder& recorder) {
-               for (const std::string& file : FilesInDepfile(*depfile))
+               for (const std::string& file : depfile ? FilesInDepfile(*depfile) : Strings())
                  recorder.AddFile(file, Read::kUserFile);
              });
              job_.RecordObserved(observer);

@@ -26,13 +26,17 @@ std::string CompileDetail(Pruning pruning) { return pruning ? "" : "unpruned"; }
 
 }  // namespace
 
+void GuessHostCompile(std::uint64_t preprocessed_bytes, engine::Work& work) {
+  work.input_bytes = preprocessed_bytes;
+  work.guessed_seconds = 0.05 + 2e-6 * static_cast<double>(preprocessed_bytes);
+  work.guessed_memory_bytes = (48 << 20) + 110 * preprocessed_bytes;
+}
+
 engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& options,
                              const std::string& language, const SourceText& text, Pruning pruning) {
   engine::Step step =
       job.ClosedStep(job.WorkOf("compile", CompileDetail(pruning)), tool.compile_files);
-  step.work.input_bytes = text.content.size();
-  step.work.guessed_seconds = 0.05 + 2e-6 * static_cast<double>(step.work.input_bytes);
-  step.work.guessed_memory_bytes = (48 << 20) + 110 * step.work.input_bytes;
+  GuessHostCompile(text.content.size(), step.work);
   bool debug = false;
   Strings program_folders;
   for (const Argument& option : options) {

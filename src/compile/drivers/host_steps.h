@@ -20,6 +20,8 @@ struct HostCommand {
   std::string language;
 };
 
+void GuessHostCompile(std::uint64_t preprocessed_bytes, engine::Work& work);
+
 // The closed step that turns preprocessed text into kObjectName. Options that only the
 // preprocessor or the linker reads are left out, and so are not in its key.
 engine::Step HostCompileStep(Job& job, const HostTool& tool, const Arguments& options,
