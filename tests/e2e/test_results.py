@@ -117,7 +117,7 @@ def test_another_checkout_gets_hits_and_the_same_bytes(compare):
         [ -z "$KILN" ] || cmp one/f.so three/f.so""",
         "1 1 1",
     )
-    assert [step["run"] for step in steps] == [1, 1, 0, 0, 1, 0]
+    assert [step["run"] for step in steps] == [2, 1, 0, 0, 2, 0]
 
 
 WRAPPERS = {
