@@ -21,6 +21,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# In a unity build GCC takes each source for a header.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 include_directories(src)
 include(cmake/Libraries.cmake)
 
