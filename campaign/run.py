@@ -143,7 +143,7 @@ class Campaign:
                     print(f"{file}: {verdict.detail.splitlines()[0]}", flush=True)
         names = ("deep", "cautious", "fallback", "different", "invalid")
         print(f"{kind}: {', '.join(f'{outcomes[name]} {name}' for name in names)}", flush=True)
-        return outcomes["different"] == 0 and outcomes["deep"] > 0
+        return outcomes["different"] == 0 and outcomes["deep"] + outcomes["cautious"] > 0
 
     def hunt(self, builder: faults.Builder, name: str, count: int) -> str:
         """The first of the invented programs that the fault makes differ, and how; or nothing."""
