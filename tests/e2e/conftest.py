@@ -26,7 +26,7 @@ SETTINGS = (
     "CC",
 )
 
-# A shell starts a background job with these ignored, and the commands under test would inherit that.
+# A shell starts a background job with these ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
