@@ -30,7 +30,7 @@ def test_generated_programs_have_the_same_code_pruned(campaign):
 
 def test_the_generated_programs_find_a_planted_fault(campaign):
     report = campaign("faults=2000", "--fault", "using-declaration-is-hidden")
-    assert re.search("caught by .* in place of ", report)
+    assert re.search("caught by .* differs", report)
 
 
 def test_every_fault_still_fits_the_pruner():
