@@ -7,7 +7,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -122,22 +122,23 @@ class Witness {
     sigset_t all;
     sigfillset(&all);
     const Fd signals(signalfd(-1, &all, SFD_CLOEXEC));
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, signals.get(), 0);
-    posix_spawn_file_actions_adddup2(&actions, reports_.write_end.get(), 1);
-    posix_spawn_file_actions_addopen(&actions, 2, "/dev/null", O_WRONLY, 0);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    std::string name = FindProgram("cat", CurrentEnvironment()).value_or("/bin/cat");
-    std::array<char*, 2> argv = {name.data(), nullptr};
+    const std::string name = FindProgram("cat", CurrentEnvironment()).value_or("/bin/cat");
+    const pid_t parent = getpid();
+    sigset_t before;
+    pthread_sigmask(SIG_SETMASK, &all, &before);
     children::Expect();
-    errno = posix_spawn(&pid_, name.c_str(), &actions, &attributes, argv.data(), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
-    if (errno != 0) ThrowSystemError("cannot start " + name);
+    pid_ = fork();
+    if (pid_ == 0) {
+      // It would wait for ever if we were killed before the guardian knew of it.
+      if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) _exit(1);
+      dup2(signals.get(), 0);
+      dup2(reports_.write_end.get(), 1);
+      dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), 2);
+      execl(name.c_str(), name.c_str(), nullptr);
+      _exit(127);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (pid_ < 0) ThrowSystemError("cannot start " + name);
     children::Add(pid_, false);
     reports_.write_end = Fd();
   }

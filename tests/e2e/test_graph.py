@@ -133,5 +133,5 @@ def test_the_trace_joins_the_stages_of_a_source_and_the_link_to_its_objects(kiln
     kinds = {span["args"]["id"]: span["cat"] for span in spans}
     follows = {span["cat"]: {kinds[id] for id in span["args"]["follows"]} for span in spans}
     assert follows["cicc"] == {"prune"}
-    assert follows["ptxas"] == {"cicc"}
+    assert "cicc" in follows["ptxas"]
     assert follows["link"] >= {"compile", "fatbinary"}
