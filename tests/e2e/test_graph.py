@@ -126,7 +126,7 @@ def test_waiting_calls_take_no_threads(run, tmp_path):
 def test_the_trace_joins_the_stages_of_a_source_and_the_link_to_its_objects(kiln, tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void k(int* p) { *p = 1; }\n")
     nvcc = shutil.which("nvcc")
-    script = "$CUDA_HOME/bin/nvcc -Xcompiler -fPIC -c k.cu && g++ -shared k.o -o k.so"
+    script = "$CUDA_HOME/bin/nvcc -Xcompiler -fPIC -c k.cu -o k.o && g++ -shared k.o -o k.so"
     env = {"CUDA_HOME": os.path.dirname(os.path.dirname(nvcc))}
     kiln("run", "--arch=9.0", "--trace=t.json", "--", "sh", "-c", script, env=env, cwd=tmp_path)
     spans = traced(tmp_path / "t.json")

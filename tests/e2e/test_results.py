@@ -167,7 +167,7 @@ def test_a_folder_swapped_during_a_compile_is_not_remembered(compare):
     compare(
         """w a/v.h '#define V 1'; w b/v.h '#define V 2'; ln -s a inc; w f.c '#include <v.h>' "$F"
         w bin/gcc '#!/bin/sh' "$(command -v gcc)"' "$@" || exit' \
-          'case "$*" in *f.c*) ln -sfn b inc; esac'; chmod +x bin/gcc
+          'case "$*" in *" -c "*f.c*) ln -sfn b inc; esac'; chmod +x bin/gcc
         for turn in 1 2; do PATH=$PWD/bin:$PATH k gcc -Iinc -c f.c; value f.o; done""",
         "1 2",
     )
