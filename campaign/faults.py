@@ -126,5 +126,5 @@ class Builder:
         texts = {file: file.read_text() for file in self.sources}
         texts.update([planted(name)])
         objects = [self.compile(text) for text in texts.values()]
-        run(["g++", *objects, self.base_library, "-lfmt", "-o", self.folder / name])
+        run(["g++", *objects, self.base_library, "-lfmt", "-lnettle", "-o", self.folder / name])
         return self.folder / name
