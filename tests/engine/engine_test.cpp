@@ -232,8 +232,10 @@ TEST_F(EngineTest, CancellingAGroupKillsItsProgramsAndSparesThoseWhoShareThem) {
   Engine engine = Make(1);
   const Step step = ShellStep("mkdir " + Quoted("once") + " && sleep 100; echo done");
   const Task<StepResult> running = engine.Program(step);
-  const Task<bool> waiting =
-      engine.Compute({.guessed_seconds = 0}, []() -> bool { throw Error("it ran"); });
+  const Task<bool> waiting = Then({}, [&] {
+    Eventually([&] { return fs::exists(folder / "once"); });  // So that the core is taken.
+    return engine.Compute({}, []() -> bool { throw Error("it ran"); });
+  });
   std::promise<void> ended;
   const auto group =
       engine.Start(Finally({running, waiting}, [] { return true; }), [&] { ended.set_value(); });
