@@ -23,7 +23,7 @@ test: build
 	@scripts/setup.sh packages test
 	@scripts/setup.sh tools
 	cmake --build $(BUILD)
-	ctest --test-dir $(BUILD) --output-on-failure -j2
+	ctest --test-dir $(BUILD) --output-on-failure
 	$(PYTHON) -m pytest tests/e2e -n 2 --dist loadfile
 
 # Options go in BENCH: make bench BENCH='--workloads example --scenarios cold'

@@ -165,8 +165,8 @@ TEST_F(EngineTest, HundredsOfStepsShareTheCores) {
 }
 
 TEST_F(EngineTest, HoldsTheBudgetOnAColdStoreAndNeedsNoStopsOnceItHasHistory) {
-  const std::uint64_t budget = MeasureProcess(getpid()).bytes + (210 << 20);
   for (const bool cold : {true, false}) {
+    const std::uint64_t budget = MeasureProcess(getpid()).bytes + (210 << 20);
     std::vector<Step> steps = {HogStep(1), HogStep(2), HogStep(3), HogStep(4)};
     for (Step& step : steps) step.env["COLD"] = cold ? "1" : "0";
     std::atomic<std::uint64_t> peak = 0;
