@@ -59,12 +59,13 @@ fuzz:
 	python3 fuzz/run.py $(FUZZ)
 
 # The tests of the threaded layers, under ThreadSanitizer. Those of the shims drive the compile layer.
+# The sanitizer's own memory would count against the budget that one test holds, so that is left out.
 race:
 	@scripts/setup.sh packages build
 	cmake -S . -B $(BUILD)/race -G Ninja -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON \
 	  -DCMAKE_CXX_FLAGS='-g1 -fsanitize=thread' --log-level=WARNING
 	cmake --build $(BUILD)/race --target base_test store_test engine_test shim_test
-	ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine|shim)_test$$'
+	GTEST_FILTER='-*HoldsTheBudget*' ctest --test-dir $(BUILD)/race --output-on-failure -R '^(base|store|engine|shim)_test$$'
 
 # These two need no root, and nothing but Python and Debian 12's apt; aarch64 also needs qemu-user.
 # Options go in DIST: make dist DIST='--arch aarch64'
