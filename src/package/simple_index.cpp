@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "base/url.h"
 #include "package/label.h"
 #include "package/variant.h"
 #include "package/wheel.h"
@@ -33,15 +33,6 @@ std::string EscapeHtml(std::string_view text) {
   std::string escaped = ReplaceAll(text, "&", "&amp;");
   escaped = ReplaceAll(ReplaceAll(escaped, "<", "&lt;"), ">", "&gt;");
   return ReplaceAll(escaped, "\"", "&quot;");
-}
-
-std::string EscapePath(std::string_view path) {
-  std::string escaped;
-  for (const unsigned char c : path) {
-    const bool plain = std::isalnum(c) != 0 || Contains("/-._~", std::string(1, c));
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
-  }
-  return escaped;
 }
 
 std::string IndexPage(const std::string& title, const Strings& links) {

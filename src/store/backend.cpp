@@ -17,6 +17,7 @@
 #include "base/http.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/url.h"
 #include "store/entry.h"
 #include "store/s3_signature.h"
 
@@ -236,29 +237,6 @@ class S3Backend : public HttpBackend {
   std::atomic<bool> denied_ = false;
   std::atomic<bool> admitted_ = false;
 };
-
-std::string EscapePath(std::string_view path) {
-  std::string escaped;
-  for (const unsigned char c : path) {
-    const bool plain =
-        std::isalnum(c) != 0 || std::string_view("/-._~").find(c) != std::string::npos;
-    escaped += plain ? std::string(1, c) : fmt::format("%{:02X}", c);
-  }
-  return escaped;
-}
-
-std::string UnescapePath(std::string_view path) {
-  std::string plain;
-  for (std::size_t i = 0; i < path.size(); ++i) {
-    unsigned char code = 0;
-    const char* digits = path.data() + i + 1;
-    const bool escape = path[i] == '%' && i + 2 < path.size() &&
-                        std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
-    plain += escape ? static_cast<char>(code) : path[i];
-    if (escape) i += 2;
-  }
-  return plain;
-}
 
 std::string WithoutFinalSlashes(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of('/') + 1));
