@@ -88,7 +88,7 @@ int RunRebuild(RebuildFlags& flags) {
 
   std::vector<BrokenPackage> broken = project::environment::FindBrokenPackages(context);
   KeepNamed(flags.names, context, broken);
-  for (const auto& [unfit, source, obstacle] : broken) {
+  for (const auto& [unfit, source, obstacle, labelled] : broken) {
     const std::string line = audit::Printable(
         fmt::format("{} {}: {}; {}", unfit.distribution.name, unfit.distribution.version,
                     unfit.reason, source.empty() ? obstacle : "its source is " + source));

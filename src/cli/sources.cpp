@@ -143,6 +143,13 @@ void SourceList::Resolve(ProjectFlags& flags) {
     others_.push_back(own);
     std::erase(sources_, source);
   }
+  for (std::string& file : files_) {
+    const fs::path path = file == "-" ? "/dev/stdin" : file;
+    if (path != "/dev/stdin" && !IsWithin(path, "/dev/fd") && !fs::is_fifo(path)) continue;
+    // Without a folder, so that the files that it includes are looked for in the current one.
+    file = "<" + path.filename().string() + ">";
+    texts_[file] = ReadTextFile(path);
+  }
   const fs::path first = files_.empty() ? fs::current_path() : Absolute(files_[0]);
   const bool in_project = first.filename() == "uv.lock" || first.filename() == "pyproject.toml";
   flags.ResolveWith(Settings(), in_project ? first.parent_path() : first);
@@ -150,7 +157,7 @@ void SourceList::Resolve(ProjectFlags& flags) {
 
 EnvironmentRequest SourceList::RequestOfPackages(bool install) const {
   EnvironmentRequest request{
-      .files = files_, .install = install, .no_dependencies = no_dependencies_};
+      .files = files_, .texts = texts_, .install = install, .no_dependencies = no_dependencies_};
   for (const std::string& source : sources_) {
     request.sources.push_back({{source}, [source](project::BuildOptions& options) {
                                  ApplyOwnSettings(source, options);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "cli/environment.h"
@@ -30,6 +32,7 @@ class SourceList {
 
   Strings sources_;
   Strings files_;
+  std::map<std::string, std::string> texts_;  // Of those that are pipes.
   bool no_dependencies_ = false;
   std::vector<ProjectFlags> others_;  // Hub kernels and recipes, each with its own settings.
 };

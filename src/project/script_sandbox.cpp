@@ -110,7 +110,9 @@ bool IsWithheld(std::string_view name) {
 Environment ScriptEnvironment(const Context& context, const toolchain::Toolchain& tools) {
   Environment env = context.env;
   std::erase_if(env, [&](const auto& variable) {
-    return IsWithheld(variable.first) && !context.options.env.contains(variable.first);
+    const auto& [name, value] = variable;
+    const bool has_login = name.ends_with("_FIND_LINKS") && Contains(value, "@");
+    return (IsWithheld(name) || has_login) && !context.options.env.contains(name);
   });
   tools.Export(env);
   env["PATH"] = tools.python.executable.parent_path().string() + ":" + Lookup(env, "PATH");

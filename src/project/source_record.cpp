@@ -33,8 +33,7 @@ std::string WithBareUrls(const std::string& text) {
   Strings words = Split(text, ' ');
   for (std::string& word : words) {
     if (!Contains(word, "://")) continue;
-    const bool is_ssh_user = Contains(word, "ssh://git@");
-    if (!is_ssh_user) word = source::WithoutCredentials(word);
+    word = source::WithoutCredentials(word);
     const std::size_t query = word.find('?');
     if (query != std::string::npos) word.erase(query, word.find('#', query) - query);
   }

@@ -7,9 +7,9 @@
 
 namespace kiln::source {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WantedSource, text, name, extras, needs, from_source)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PackageQuery, sources, files, folder, output, keep_installed,
-                                   no_dependencies, unfit, built)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WantedSource, text, name, extras, needs, from_source, labelled)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PackageQuery, sources, files, texts, folder, output,
+                                   keep_installed, no_dependencies, unfit, built)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChosenPackage, name, version, kind, place, origin, reason,
                                    from_index, has_sdist, is_root, source, config_settings, needs,
                                    build_needs)

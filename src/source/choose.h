@@ -17,11 +17,13 @@ struct WantedSource {
   Strings extras;
   Strings needs;             // Requirements that the caller knows it to have.
   bool from_source = false;  // Whether a ready wheel will not do.
+  bool labelled = false;     // Whether only a version with a local part will.
 };
 
 struct PackageQuery {
   std::vector<WantedSource> sources;
-  Strings files;           // Of requirements, or locks.
+  Strings files;                             // Of requirements, or locks.
+  std::map<std::string, std::string> texts;  // Of those files that could be read only once.
   std::string folder;      // For downloads. Asking again with the same one repeats none.
   std::string pip_folder;  // Where a pip that has to be unpacked first is kept.
   std::string output;      // A wheel there with the right hash is not downloaded.

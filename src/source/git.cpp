@@ -42,7 +42,8 @@ std::optional<GitSource> GitSource::Parse(std::string text) {
   const std::size_t scheme = text.find("://");
   if (scheme == std::string::npos && !text.starts_with("git@")) return std::nullopt;
   if (text.starts_with('-')) return std::nullopt;
-  if (!marked && package::HasArchiveName(Split(text, '?')[0])) return std::nullopt;
+  const std::string file = Split(text, '?')[0];
+  if (!marked && (package::HasArchiveName(file) || file.ends_with(".whl"))) return std::nullopt;
   const std::size_t path =
       scheme == std::string::npos ? text.find(':') : text.find('/', scheme + 3);
   const std::size_t at = text.rfind('@');
@@ -116,7 +117,8 @@ std::string WithoutCredentials(const std::string& url) {
   const std::size_t scheme = url.find("://");
   if (scheme == std::string::npos) return url;
   const std::size_t at = url.rfind('@', url.find('/', scheme + 3));
-  if (at == std::string::npos || at < scheme) return url;
+  if (at == std::string::npos || at < scheme || url.substr(0, at).ends_with("ssh://git"))
+    return url;
   return url.substr(0, scheme + 3) + url.substr(at + 1);
 }
 

@@ -13,7 +13,7 @@ struct GitSource {
   std::string url;
   std::string revision;  // A branch, a tag or a commit; empty for the default branch.
 
-  // As pip spells it, git+URL@REVISION, or a bare URL that is not an archive's.
+  // As pip spells it, git+URL@REVISION, or a bare URL that is not an archive's or a wheel's.
   static std::optional<GitSource> Parse(std::string text);
 };
 
@@ -29,7 +29,7 @@ void CheckOut(const GitSource& source, const std::string& commit, const fs::path
 Strings RefsOfRemote(const GitSource& source, const Environment& env);
 Strings RefsOfClone(const GitSource& source, const fs::path& clone, const Environment& env);
 
-// `url` without a user name and password, fit to show.
+// `url` without a user name and password, fit to show. The user of ssh://git@HOST stays.
 std::string WithoutCredentials(const std::string& url);
 
 }  // namespace kiln::source

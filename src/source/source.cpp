@@ -55,10 +55,6 @@ Source OpenFolder(const fs::path& given, const SourceOptions& options) {
 }
 
 Source OpenArchive(const fs::path& archive, store::Store& store) {
-  if (archive.extension() == ".whl") {
-    throw InputError(archive.string() + " is a wheel, which is built already",
-                     "give the project's sdist or folder, or check it with `torchkiln audit`");
-  }
   const std::optional<Digest> digest = store.FileDigest(archive);
   if (!digest) throw InputError("cannot read " + archive.string(), "check its permissions");
   return {*digest, [archive](const fs::path& to) {
@@ -151,6 +147,10 @@ Source OpenDownload(const SourceSpec& spec, const SourceOptions& options) {
 }  // namespace
 
 Source OpenSource(const SourceSpec& spec, const SourceOptions& options) {
+  if (spec.IsWheel()) {
+    throw InputError(spec.Shown() + " is a wheel, which is built already",
+                     "give the project's sdist or folder, or check it with `torchkiln audit`");
+  }
   switch (spec.kind) {
     case SourceSpec::kFolder: return OpenFolder(spec.location, options);
     case SourceSpec::kArchive: return OpenArchive(spec.location, options.store);

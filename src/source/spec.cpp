@@ -98,6 +98,11 @@ std::string_view SourceSpec::KindName() const {
   return "requirement";
 }
 
+bool SourceSpec::IsWheel() const {
+  if (kind == kUrl) return Split(location, '?')[0].ends_with(".whl");
+  return kind == kArchive && location.ends_with(".whl");
+}
+
 std::string SourceSpec::Shown() const { return WithoutCredentials(location); }
 
 void SourceSpec::CheckHashes(std::string_view bytes) const {

@@ -21,6 +21,7 @@ struct SourceSpec {
   bool IsLocal() const {
     return kind == kFolder || kind == kArchive || Contains(location, "file://");
   }
+  bool IsWheel() const;
   std::string Shown() const;  // Without any password.
   // Throws InputError unless the download has every one of `hashes`.
   void CheckHashes(std::string_view bytes) const;

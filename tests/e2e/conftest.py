@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from cuda_programs import cuda, new_program, stand_in  # noqa: F401
+from package_place import place  # noqa: F401
 from small_torch import SmallTorch
 from tiny_kernel import write_kernel
 

@@ -15,7 +15,10 @@ TEST(Source, TellsTheKindsApart) {
   const auto kind = [](const char* typed) { return SourceSpec::Parse(typed).KindName(); };
   EXPECT_EQ(kind("demo[extra]>=1"), "requirement");
   EXPECT_EQ(kind("https://example.org/demo-1.tar.gz#sha256=00"), "url");
+  EXPECT_EQ(kind("https://example.org/demo-1-py3-none-any.whl?a=b"), "url");
   EXPECT_EQ(kind("https://example.org/demo"), "git");
+  EXPECT_EQ(SourceSpec::Parse("git+ssh://git@example.org/a").Shown(),
+            "git+ssh://git@example.org/a");
   EXPECT_EQ(kind("git@example.org:demo.git"), "git");
   const SourceSpec spec = SourceSpec::Parse("demo @ git+https://u:p@example.org/a#subdirectory=b");
   EXPECT_EQ(spec.Shown(), "git+https://example.org/a");

@@ -309,6 +309,7 @@ class EnvironmentBuild {
 
   mutable std::mutex mutex_;  // Guards the rest while builds run.
   source::PackageQuery query_{.files = request_.files,
+                              .texts = request_.texts,
                               .folder = downloads_.path(),
                               .pip_folder = context_.store.root() / "pip-1",
                               .output = context_.options.output,

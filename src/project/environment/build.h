@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct RequestedSource {
 struct EnvironmentRequest {
   std::vector<RequestedSource> sources;
   Strings files;
+  std::map<std::string, std::string> texts;  // Of those that are pipes.
   bool install = false;
   bool no_dependencies = false;
   bool keeps_ready_wheels = true;  // In the output folder.

@@ -1,8 +1,10 @@
 #include "project/environment/install.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -10,6 +12,7 @@
 #include "audit/distributions.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/url.h"
 #include "package/wheel.h"
 #include "project/python/installer.h"
 #include "project/source_record.h"
@@ -73,6 +76,16 @@ class Undo {
   bool done_ = false;
 };
 
+// pip turns to the user's own folder if the environment is read-only, as a cluster's often is.
+toolchain::Python Destination(toolchain::Python python, const Environment& env) {
+  if (access(python.site_packages.c_str(), W_OK) == 0 || errno == ENOENT) return python;
+  const std::string base = Lookup(env, "PYTHONUSERBASE");
+  python.prefix = base.empty() ? fs::path(Lookup(env, "HOME")) / ".local" : Absolute(base);
+  python.site_packages =
+      python.prefix / "lib" / ("python" + python.version.MajorMinor().Text()) / "site-packages";
+  return python;
+}
+
 void WatchInstallOf(const package::Wheel& wheel, const toolchain::Python& python, Undo& undo) {
   const fs::path& site = python.site_packages;
   for (const audit::Distribution& old : audit::FindDistributions(site)) {
@@ -99,10 +112,6 @@ void WatchInstallOf(const package::Wheel& wheel, const toolchain::Python& python
                    ("python" + python.version.MajorMinor().Text()));
 }
 
-std::string FileUrl(const std::string& path) {
-  return "file://" + ReplaceAll(ReplaceAll(ReplaceAll(path, "%", "%25"), " ", "%20"), "#", "%23");
-}
-
 // PEP 610. Null for a package from an index, which has none.
 nlohmann::json DirectUrlFor(const std::string& origin, const Environment& env) {
   const source::SourceSpec spec = source::SourceSpec::Parse(origin);
@@ -114,9 +123,13 @@ nlohmann::json DirectUrlFor(const std::string& origin, const Environment& env) {
     json = {{"url", source::WithoutCredentials(git.url)},
             {"vcs_info", {{"vcs", "git"}, {"commit_id", source::ResolveCommit(git, env)}}}};
   } else {
-    json["url"] = spec.kind == source::SourceSpec::kUrl ? spec.Shown() : FileUrl(spec.location);
+    const bool is_url = spec.kind == source::SourceSpec::kUrl;
+    json["url"] = is_url ? spec.Shown() : "file://" + EscapePath(spec.location);
     json[spec.kind == source::SourceSpec::kFolder ? "dir_info" : "archive_info"] =
         nlohmann::json::object();
+    for (const std::string& hash : spec.hashes) {
+      json["archive_info"]["hashes"][Split(hash, '=')[0]] = Split(hash, '=')[1];
+    }
   }
   if (!spec.subdirectory.empty()) json["subdirectory"] = spec.subdirectory.string();
   return json;
@@ -147,9 +160,10 @@ void RecordOrigin(const fs::path& dist_info, const WheelToInstall& wheel, const 
 
 }  // namespace
 
-void InstallWheels(const toolchain::Python& python, const std::vector<WheelToInstall>& wheels,
+void InstallWheels(const toolchain::Python& target, const std::vector<WheelToInstall>& wheels,
                    const Environment& env) {
   if (wheels.empty()) return;
+  const toolchain::Python python = Destination(target, env);
   Undo undo(python);
   Strings files;
   Strings names;
@@ -178,6 +192,11 @@ std::string DirectUrlOf(const fs::path& dist_info) {
     const std::string url = json.at("url");
     const std::string subdirectory = json.value("subdirectory", "");
     const std::string fragment = subdirectory.empty() ? "" : "#subdirectory=" + subdirectory;
+    // An archive's URL need not end as one does, and then only a hash tells it from a repository's.
+    if (json.contains("archive_info") && source::GitSource::Parse(url)) {
+      const std::string hash = json.at("archive_info").at("hashes").at("sha256");
+      return fmt::format("{}{}{}sha256={}", url, fragment, fragment.empty() ? '#' : '&', hash);
+    }
     if (!json.contains("vcs_info")) return url + fragment;
     const nlohmann::json& vcs = json.at("vcs_info");
     const std::string commit = vcs.value("commit_id", "");

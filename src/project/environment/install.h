@@ -16,7 +16,7 @@ struct WheelToInstall {
 
 // Installs exactly these with pip or uv. If that fails or is interrupted, the environment is put
 // back as it was, and the exception goes on.
-void InstallWheels(const toolchain::Python& python, const std::vector<WheelToInstall>& wheels,
+void InstallWheels(const toolchain::Python& target, const std::vector<WheelToInstall>& wheels,
                    const Environment& env);
 
 // The SOURCE that an installed package's direct_url.json names, or "". It may be a wheel.

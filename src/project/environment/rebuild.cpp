@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "package/label.h"
 #include "project/environment/install.h"
 #include "project/source_record.h"
+#include "source/spec.h"
 
 namespace kiln::project::environment {
 namespace {
@@ -31,10 +33,15 @@ BrokenPackage TraceToSource(store::Store& store, audit::UnfitPackage unfit) {
     broken.source = record->url;
   } else if (record ? record->kind == "index" : direct.empty()) {
     broken.source = ReleaseOf(installed);
-  } else if (!direct.empty() && !direct.ends_with(".whl")) {
+  } else if (!direct.empty() && !source::SourceSpec::Parse(direct).IsWheel()) {
     broken.source = direct;
   } else {
     broken.source = RecallLocalSource(store, installed.dist_info);
+    // Its publisher may have one for this Torch too. PyPI takes no label, so no namesake there can
+    // pass for it.
+    broken.labelled =
+        broken.source.empty() && direct.empty() && !package::LabelOf(installed.version).empty();
+    if (broken.labelled) broken.source = ReleaseOf(installed);
   }
   if (broken.source.empty() && broken.obstacle.empty()) {
     broken.obstacle = fmt::format(
@@ -95,7 +102,8 @@ std::vector<PackageOutcome> Rebuild(const Context& context,
     if (const auto record = SourceRecord::OfInstalled(installed.dist_info)) {
       source.adjust = [record = *record, &here, folder = scratch / installed.name](
                           BuildOptions& options) { ApplyRecord(record, here, folder, options); };
-      source.wanted.from_source = true;
+      source.wanted.from_source = !package.labelled;
+      source.wanted.labelled = package.labelled;
     }
     request.sources.push_back(std::move(source));
   }

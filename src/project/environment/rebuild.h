@@ -11,8 +11,9 @@ namespace kiln::project::environment {
 // An installed package that no longer fits, and where it came from.
 struct BrokenPackage {
   audit::UnfitPackage unfit;
-  std::string source;    // As a SOURCE; "" if that is not known.
-  std::string obstacle;  // Then, what to do instead.
+  std::string source;     // As a SOURCE; "" if that is not known.
+  std::string obstacle;   // Then, what to do instead.
+  bool labelled = false;  // Whether `source` stands for a labelled wheel of that release.
 };
 
 std::vector<BrokenPackage> FindBrokenPackages(const Context& context);

@@ -1,4 +1,4 @@
-"""Chooses the packages of an environment: choose_packages.py < request. resolve.h has the fields.
+"""Chooses the packages of an environment: choose_packages.py < request. choose.h has the fields.
 
 pip and uv learn what an sdist needs by running its setup.py, unconfined and without the target's
 Torch. So the search is left to pip's copy of resolvelib, and is given only what can be read: for a
@@ -13,6 +13,7 @@ from __future__ import annotations
 import importlib
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,6 +48,16 @@ def parse(lines: list[str], extra: str = "") -> Iterator[Any]:
             yield requirement
 
 
+def hide_logins(text: object) -> str:
+    """Messages quote lines of the files, in which pip has expanded ${TOKEN}."""
+    return re.sub(r"://[^/\s]*@", "://", str(text))
+
+
+def is_same_place(*places: str) -> bool:
+    bare = (re.sub(r"[#&]egg=[^&]*", "", place) for place in places)
+    return len({os.path.normpath(local_path(p) if p[:5] == "file:" else p) for p in bare}) == 1
+
+
 def failed(name: str, reason: object) -> Candidate:
     return Candidate(name, "failed", reason=str(reason))
 
@@ -60,6 +71,7 @@ class Provider:
         self.torch = finder.from_environment("torch")
         self.provisional = False
         self.follows = not (REQUEST["no_dependencies"] or inputs.has_lock)
+        self.places = {wanted.name: wanted for wanted in inputs.constraints if wanted.place}
         for wanted in inputs.constraints:
             self.limit(wanted.name, wanted.specifier)
         if self.torch:
@@ -95,9 +107,16 @@ class Provider:
             if wanted.name == "torch" and self.torch:
                 if not specifier.contains(self.torch.version, True):
                     self.refuse_other_torch(specifier)
+                if wanted.place:
+                    self.inputs.warnings.append(f"ignoring {wanted.place}: Torch stays as it is")
                 continue
             name = self.fix(wanted).name if wanted.place else wanted.name
-            self.roots.setdefault(name, wanted)
+            first = self.roots.setdefault(name, wanted)
+            if wanted.place and first.place and not is_same_place(wanted.place, first.place):
+                reason = f"it is asked for from both {first.place} and {wanted.place}"
+                self.fixed[name] = failed(name, reason)
+            elif wanted.place and not first.place:
+                self.roots[name] = wanted
             needs += [Need(name, extra, specifier) for extra in ("", *wanted.extras)]
         return needs
 
@@ -120,12 +139,16 @@ class Provider:
         keeps = (root is None or REQUEST["keep_installed"]) and name not in REQUEST["unfit"]
         if there and keeps and specifier.contains(there.version, True):
             yield there
-        release = reason = None
+        labelled = root is not None and root.labelled
+        release = None
+        reason = "no index has a labelled wheel of it for this Torch" if labelled else None
         for candidate in self.finder.matching(name, specifier):
             # A wheel that does not fit is no reason to take an older release.
             if release and candidate.version.public != release:
                 break
             if candidate.kind == "wheel" and root and root.from_source:
+                continue
+            if labelled and not candidate.version.local:
                 continue
             if candidate.file and candidate.file.name in REQUEST["unfit"]:
                 release, reason = candidate.version.public, REQUEST["unfit"][candidate.file.name]
@@ -185,6 +208,8 @@ class Provider:
         for need in needs:
             specifier &= need.specifier
         only = self.fixed.get(name) or next((need.exact for need in needs if need.exact), None)
+        if only is None and name in self.places:
+            only = self.fixed[name] = self.fix(self.places[name])
         if only is None and (only := self.missing(name)):
             self.fixed[name] = only
 
@@ -272,7 +297,7 @@ def describe(provider: Provider, choices: list[Choice]) -> list[dict[str, Any]]:
                 "kind": candidate.kind,
                 "place": candidate.place,
                 "origin": candidate.origin,
-                "reason": candidate.reason,
+                "reason": hide_logins(candidate.reason),
                 "from_index": candidate.file is not None,
                 "has_sdist": any(other.kind == "source" for other in others),
                 "is_root": root is not None,
@@ -296,7 +321,7 @@ def main() -> None:
     reply = {
         "packages": packages,
         "variables": inputs.variables,
-        "warnings": inputs.warnings,
+        "warnings": list(map(hide_logins, inputs.warnings)),
         "provisional": provider.provisional,
     }
     json.dump(reply, sys.stdout)
@@ -304,5 +329,5 @@ def main() -> None:
 
 try:
     main()
-except Exception as error:  # pip and the libraries inside it have many kinds.
-    sys.exit(str(error) or repr(error))
+except (Exception, SystemExit) as error:  # pip and the libraries inside it have many kinds.
+    sys.exit(hide_logins(error) or repr(error))

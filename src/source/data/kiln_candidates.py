@@ -6,18 +6,21 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 import kiln_facts
 from kiln_facts import Facts
-from kiln_files import SDIST, WHEEL, download, suits_python, version_of
-from kiln_inputs import File, Inputs, Wanted, local_path
+from kiln_files import SDIST, WHEEL, download, file_name, suits_python, version_of
+from kiln_inputs import ARCHIVE, HASH_FIELD, File, Inputs, Wanted, local_path
 from kiln_requirements import installed, packaging
+
+NO_HASH = "the file requires hashes, and states none for this package"
 
 
 @dataclass(eq=False)
@@ -30,13 +33,6 @@ class Candidate:
     origin: str = ""  # Where it came from, as a SOURCE.
     reason: str = ""  # Why it failed.
     facts: Facts | None = None
-
-
-def is_git(place: str) -> bool:
-    name = urlsplit(place).path
-    is_file = SDIST.fullmatch(name) or name.endswith((".whl", ".tar"))
-    bare = "://" in place and not place.startswith("file:") and not is_file
-    return place.startswith(("git+", "git@")) or bare
 
 
 @functools.cache
@@ -53,13 +49,17 @@ def rank_of(file: File) -> int | None:
     return min((ranks[str(tag)] for tag in tags if str(tag) in ranks), default=None)
 
 
-def has_hash(path: Path, stated: str) -> bool:
-    kind, _, value = stated.partition(":")
+def hash_of(path: Path, kind: str) -> str:
     hasher = hashlib.new(kind)
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
             hasher.update(chunk)
-    return hasher.hexdigest() == value
+    return hasher.hexdigest()
+
+
+def has_hash(path: Path, stated: str) -> bool:
+    kind, _, value = stated.partition(":")
+    return hash_of(path, kind) == value
 
 
 class Finder:
@@ -74,6 +74,7 @@ class Finder:
         for wanted in inputs.wanted + inputs.constraints:
             if wanted.hashes and not inputs.has_lock:
                 self.hashes.setdefault(wanted.name, []).extend(wanted.hashes)
+        self.require_hashes = inputs.require_hashes or bool(self.hashes)
 
     def ask_index(self, name: str) -> list[File]:
         files = []
@@ -130,6 +131,8 @@ class Finder:
             found.sort(
                 key=lambda c: (parse(c.version.public), c.kind == "wheel", c.version), reverse=True
             )
+            if self.inputs.prefer_binary:
+                found.sort(key=lambda candidate: candidate.kind != "wheel")
         return self.listed[name]
 
     @functools.cache  # noqa: B019
@@ -143,7 +146,7 @@ class Finder:
 
     def fetch(self, url: str, hashes: list[str], allowed: list[str]) -> str:
         folder = self.folder / hashlib.sha256(url.encode()).hexdigest()[:16]
-        name = os.path.basename(local_path(url))
+        name = file_name(url)
         path = folder / name
         earlier = Path(self.request["output"], name)
         if not path.exists():
@@ -164,7 +167,11 @@ class Finder:
         url, _, fragment = wanted.place.partition("#")
         subdirectory = dict(parse_qsl(fragment)).get("subdirectory", "")
         facts = Facts()
-        if is_git(wanted.place):
+        if re.match(r"(hg|svn|bzr)\+", url):
+            raise ValueError(
+                "only git repositories can be fetched; check it out, and name the folder"
+            )
+        if url.startswith(("git+", "git@")):
             if wanted.hashes:
                 raise ValueError("it is a repository, which has no hash to check")
         else:
@@ -172,7 +179,14 @@ class Finder:
             if os.path.isdir(path):
                 candidate.origin = candidate.place = os.path.join(path, subdirectory).rstrip("/")
             elif "://" in wanted.place:
+                has_own_hash = HASH_FIELD.search(fragment)
+                if self.require_hashes and not wanted.hashes and not has_own_hash:
+                    raise ValueError(NO_HASH)
                 path = candidate.place = self.fetch(wanted.place, [], wanted.hashes)
+                if not ARCHIVE.fullmatch(path) and not has_own_hash:
+                    # As a SOURCE, it would be taken for a repository.
+                    field = "sha256=" + hash_of(Path(path), "sha256")
+                    candidate.origin += ("&" if fragment else "#") + field
                 if subdirectory:
                     candidate.place = f"{Path(path).as_uri()}#subdirectory={subdirectory}"
             if path.endswith(".whl"):
@@ -195,8 +209,8 @@ class Finder:
     def obtain(self, candidate: Candidate) -> None:
         file = candidate.file
         if file and not candidate.place:
-            if self.hashes and candidate.name not in self.hashes:
-                raise ValueError("the file states hashes for other packages, and none for this one")
+            if self.require_hashes and candidate.name not in self.hashes:
+                raise ValueError(NO_HASH)
             candidate.place = self.fetch(file.url, file.hashes, self.hashes.get(candidate.name, []))
             candidate.origin = f"{candidate.name}=={candidate.version}"
 

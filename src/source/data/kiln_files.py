@@ -36,12 +36,16 @@ def suits_python(link: Any) -> bool:
     return bool(pythons.contains(platform.python_version().rstrip("+"), True))
 
 
+def file_name(url: str) -> str:
+    return os.path.basename(unquote(urlsplit(url).path)) or "download"
+
+
 def download(
     indexes: Indexes, url: str, hashes: list[tuple[str, str]], folder: Path, offline: bool
 ) -> str:
     if offline and not url.startswith("file:"):
         raise OSError("it would have to be downloaded, and --offline is set")
-    name = os.path.basename(unquote(urlsplit(url).path))
+    name = file_name(url)
     stated = itertools.chain(hashes, parse_qsl(urlsplit(url).fragment))
     known = hashlib.algorithms_guaranteed - {"shake_128", "shake_256"}
     checks = [(hashlib.new(kind), value) for kind, value in stated if kind in known]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
-import shutil
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -13,7 +13,11 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+import kiln_uv
 from kiln_requirements import normalize, packaging
+
+ARCHIVE = re.compile(r".+\.(whl|zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz|zst))", re.I)
+HASH_FIELD = re.compile(r"(^|&)(sha|md5)\w*=")  # In a URL's fragment.
 
 
 @dataclass
@@ -26,6 +30,7 @@ class Wanted:
     config_settings: list[str] = field(default_factory=list)
     source: int = -1  # Which SOURCE it is.
     from_source: bool = False
+    labelled: bool = False
     requires: list[str] = field(default_factory=list)  # As far as the caller knows.
 
 
@@ -50,6 +55,8 @@ class Inputs:
     only_binary: set[str] = field(default_factory=set)
     variables: dict[str, str] = field(default_factory=dict)  # The files' index options, for pip.
     has_lock: bool = False
+    require_hashes: bool = False
+    prefer_binary: bool = False
     warnings: list[str] = field(default_factory=list)
 
 
@@ -89,7 +96,12 @@ def parse_source(text: str) -> Wanted | None:
     if os.path.exists(text):
         describes_folder = os.path.basename(text) in ("setup.py", "pyproject.toml")
         return Wanted(place=os.path.abspath(os.path.dirname(text) if describes_folder else text))
-    return Wanted(place=text) if text.startswith("git@") else parse_line(text)
+    wanted = Wanted(place=text) if text.startswith("git@") else parse_line(text)
+    if wanted and re.match(r"(https?|ssh|git)://", wanted.place):
+        url = urlsplit(wanted.place)
+        if not ARCHIVE.fullmatch(url.path) and not HASH_FIELD.search(url.fragment):
+            wanted.place = "git+" + wanted.place
+    return wanted
 
 
 def take_options(line: Any, inputs: Inputs) -> None:
@@ -113,14 +125,36 @@ def take_options(line: Any, inputs: Inputs) -> None:
     releases = getattr(options, "release_control", None)
     if getattr(options, "pre", False) or ":all:" in getattr(releases, "all_releases", ()):
         variables["PIP_PRE"] = "1"
+    inputs.require_hashes |= bool(options.require_hashes)
+    inputs.prefer_binary |= bool(options.prefer_binary)
     inputs.no_binary |= options.format_control.no_binary
     inputs.only_binary |= options.format_control.only_binary
 
 
-def read_requirements(path: str, session: Any, inputs: Inputs) -> None:
+def make_parser(request: Any, session: Any) -> Any:
+    """pip's parser, which is also given the files that were pipes, and names each that is bad."""
     module = pip_module("req.req_file")
+    read = module.get_file_content
+
+    def content(name: str, *more: Any, **options: Any) -> Any:
+        if request["offline"] and name.startswith(("http:", "https:")):
+            raise OSError("it would have to be downloaded, and --offline is set")
+        text = request["texts"].get(name)
+        return read(name, *more, **options) if text is None else (name, text)
+
+    def parse_file(name: str, is_constraint: bool) -> Any:
+        try:
+            return list(type(parser)._parse_file(parser, name, is_constraint))
+        except Exception as error:  # pip has many kinds.
+            sys.exit(f"{name}: {error}")
+
     parser = module.RequirementsFileParser(session, module.get_line_parser(None))
-    for line in parser.parse(path, False):
+    module.get_file_content, parser._parse_file = content, parse_file
+    return parser
+
+
+def read_requirements(lines: Any, inputs: Inputs) -> None:
+    for line in lines:
         text, where = getattr(line, "requirement", None), f"{line.filename}:{line.lineno}"
         if text is None:
             take_options(line, inputs)
@@ -143,8 +177,6 @@ def read_requirements(path: str, session: Any, inputs: Inputs) -> None:
 
 def read_pylock(lock: Any, folder: Path, inputs: Inputs) -> None:
     """PEP 751."""
-    if not str(lock.get("lock-version", "")).startswith("1."):
-        sys.exit(f"lock-version {lock.get('lock-version')} is not supported")
     inputs.has_lock = True
     chosen = {"extras": frozenset(), "dependency_groups": frozenset(lock.get("default-groups", ()))}
 
@@ -179,7 +211,7 @@ def read_pylock(lock: Any, folder: Path, inputs: Inputs) -> None:
 
 def export_uv_lock(folder: Path) -> str:
     """--frozen, since checking the lock against the project could run its setup.py."""
-    uv = shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable))
+    uv = kiln_uv.program()
     if uv is None:
         sys.exit(f"reading {folder / 'uv.lock'} takes uv; run `pip install uv`")
     command = [uv, "export", "--frozen", "--offline", "--no-cache", "--format", "pylock.toml"]
@@ -189,7 +221,7 @@ def export_uv_lock(folder: Path) -> str:
     return answer.stdout
 
 
-def read_file(name: str, session: Any, inputs: Inputs) -> None:
+def read_file(name: str, parser: Any, inputs: Inputs) -> None:
     path = Path(name).absolute()
     folder = path if path.is_dir() else path.parent
     if path.is_dir() or path.name in ("uv.lock", "pyproject.toml"):
@@ -198,23 +230,34 @@ def read_file(name: str, session: Any, inputs: Inputs) -> None:
         if path.name != "pyproject.toml":
             sys.exit(f"{folder} has no uv.lock; run `uv lock` there")
     if path.suffix != ".toml":
-        return read_requirements(name, session, inputs)
+        return read_requirements(parser.parse(name, False), inputs)
     try:
         document = read_toml(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         sys.exit(f"{name}: {error}")
     if path.name != "pyproject.toml":
+        if not str(document.get("lock-version", "")).startswith("1."):
+            sys.exit(f"{name} is not a pylock.toml with a lock-version of 1")
         return read_pylock(document, folder, inputs)
-    lines = document.get("project", {}).get("dependencies", [])
-    inputs.wanted += filter(None, map(parse_line, lines))
+    lines = document.get("project", {}).get("dependencies")
+    if lines is None:
+        sys.exit(f"{name} has no dependencies under [project]; export them to a requirements file")
+    for line in lines:
+        try:
+            inputs.wanted += filter(None, [parse_line(line)])
+        except Exception as error:
+            sys.exit(f"{name}: {error}")
     return None
 
 
 def read_inputs(request: Any, indexes: Any) -> Inputs:
-    formats = indexes.command.parse_args([])[0].format_control
-    inputs = Inputs(no_binary=set(formats.no_binary), only_binary=set(formats.only_binary))
-    lists = ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST")
     settings = indexes.command.parse_args([])[0]
+    inputs = Inputs(
+        no_binary=set(settings.format_control.no_binary),
+        only_binary=set(settings.format_control.only_binary),
+        prefer_binary=bool(settings.prefer_binary),
+    )
+    lists = ("PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_TRUSTED_HOST")
     given = (settings.extra_index_urls, settings.find_links, settings.trusted_hosts)
     inputs.variables = {name: " ".join(values) for name, values in zip(lists, given) if values}
     before = dict(inputs.variables)
@@ -224,9 +267,13 @@ def read_inputs(request: Any, indexes: Any) -> Inputs:
             wanted.name = wanted.name or source["name"]
             wanted.extras += tuple(source["extras"])
             wanted.source, wanted.from_source = number, source["from_source"]
-            wanted.requires = source["needs"]
+            wanted.requires, wanted.labelled = source["needs"], source["labelled"]
             inputs.wanted.append(wanted)
+    parser = make_parser(request, indexes.session)
     for name in request["files"]:
-        read_file(name, indexes.session, inputs)
+        read_file(name, parser, inputs)
+    # From PIP_CONSTRAINT or pip's settings. A lock has made every choice.
+    for name in [] if inputs.has_lock else settings.constraints:
+        read_requirements(parser.parse(name, True), inputs)
     inputs.variables = {k: v for k, v in inputs.variables.items() if before.get(k) != v}
     return inputs
