@@ -1,4 +1,4 @@
-#include "cli/build.h"
+#include "cli/commands.h"
 
 #include <fmt/core.h>
 

@@ -1,13 +1,9 @@
+#include "cli/commands.h"
 #include "cli/audit.h"
-#include "cli/build.h"
-#include "cli/cache.h"
-#include "cli/completion.h"
+#include "cli/commands.h"
 #include "cli/environment.h"
-#include "cli/publish.h"
-#include "cli/run.h"
 #include "cli/subcommand.h"
 #include "cli/warm.h"
-#include "cli/worker.h"
 
 namespace kiln::cli {
 

@@ -5,8 +5,8 @@
 
 #include "audit/report.h"
 #include "base/log.h"
+#include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/publish.h"
 #include "package/simple_index.h"
 
 namespace kiln::cli {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/log.h"
-#include "cli/build.h"
+#include "cli/commands.h"
 #include "project/hub/scaffold.h"
 
 namespace kiln::cli {

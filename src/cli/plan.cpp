@@ -3,7 +3,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
-#include "cli/build.h"
+#include "cli/commands.h"
 #include "cli/options.h"
 #include "project/matrix.h"
 

@@ -7,8 +7,8 @@
 
 #include "audit/report.h"
 #include "base/log.h"
+#include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/publish.h"
 
 namespace kiln::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "cli/worker.h"
+#include "cli/commands.h"
 
 #include <memory>
 

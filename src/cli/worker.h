@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/subcommand.h"
-
-namespace kiln::cli {
-
-Subcommand WorkerCommand();
-
-}  // namespace kiln::cli
