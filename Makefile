@@ -30,7 +30,9 @@ test: build
 bench: build
 	$(PYTHON) bench/run.py --program $(TORCHKILN_PROGRAM) $(BENCH)
 ifndef BENCH
+	@scripts/setup.sh packages test
 	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/hits.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/scale.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/time_left.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)

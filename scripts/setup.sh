@@ -58,6 +58,7 @@ test rocm-device-libs
 test slurm-client
 test slurmctld
 test slurmd
+test strace
 test zsh
 LIST
 }

@@ -167,18 +167,20 @@ struct SandboxView::State {
       if (folder.empty() || part == "." || part.empty()) continue;
       const fs::path next = part == ".." ? folder.parent_path() : folder / part;
       std::error_code error;
-      const fs::path target = fs::read_symlink(OnHost(next), error);
-      folder = error ? next : ++links > 40 ? "" : Resolve(folder, target, links);
+      const fs::path host = OnHost(next);
+      const fs::path target = read_link ? read_link(host) : fs::read_symlink(host, error);
+      folder = target.empty() ? next : ++links > 40 ? "" : Resolve(folder, target, links);
     }
     return folder;
   }
 
   const std::vector<Mount> mounts;
+  const LinkReader read_link;
   Memo<std::string, fs::path> folders;
 };
 
-SandboxView::SandboxView(const Confinement& confinement)
-    : state_(new State{PlanMounts(confinement)}) {}
+SandboxView::SandboxView(const Confinement& confinement, LinkReader read_link)
+    : state_(new State{PlanMounts(confinement), std::move(read_link)}) {}
 
 SandboxView::~SandboxView() = default;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -32,7 +33,9 @@ struct Confinement {
 // folder leads, so it is for one piece of work.
 class SandboxView {
  public:
-  explicit SandboxView(const Confinement& confinement);
+  // Gives the target of a symbolic link on the host, or an empty path for anything else.
+  using LinkReader = std::function<fs::path(const fs::path&)>;
+  explicit SandboxView(const Confinement& confinement, LinkReader read_link = nullptr);
   ~SandboxView();
 
   // Where an absolute path really leads, with its links followed as the sandbox would follow them.

@@ -17,9 +17,7 @@ namespace {
 constexpr std::size_t kMaxMemoRows = 1 << 16;
 constexpr std::int64_t kSecondNs = 1'000'000'000;
 
-std::optional<DigestMemo::Identity> Identify(const fs::path& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+DigestMemo::Identity Identify(const struct stat& status) {
   const auto nanoseconds = [](const timespec& time) {  // Wraps, for dates centuries away.
     return static_cast<std::int64_t>(static_cast<std::uint64_t>(time.tv_sec) * kSecondNs +
                                      time.tv_nsec);
@@ -77,23 +75,30 @@ const DigestMemo::Row* DigestMemo::FindSaved(const Identity& identity) {
   return &*row;
 }
 
-std::optional<Digest> DigestMemo::Get(const fs::path& path) {
-  const std::optional<Identity> identity = Identify(path);
-  if (!identity) return std::nullopt;
-  if (!HasSettled(*identity)) return TryHashFile(path);
-  if (const Row* row = FindSaved(*identity)) return row->digest;
+FileFacts DigestMemo::Get(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return {true, S_ISDIR(status.st_mode),
+          S_ISREG(status.st_mode) ? DigestOf(path, Identify(status)) : std::nullopt};
+}
+
+std::optional<Digest> DigestMemo::DigestOf(const std::string& path, const Identity& identity) {
+  if (!HasSettled(identity)) return TryHashFile(path);
+  if (const Row* row = FindSaved(identity)) return row->digest;
 
   std::unique_lock lock(mutex_);
-  if (const auto found = fresh_.find(*identity); found != fresh_.end()) {
+  if (const auto found = fresh_.find(identity); found != fresh_.end()) {
     const std::shared_future<std::optional<Digest>> theirs = found->second;
     lock.unlock();
     return theirs.get() ? theirs.get() : TryHashFile(path);
   }
   std::promise<std::optional<Digest>> ours;
-  fresh_.emplace(*identity, ours.get_future());
+  fresh_.emplace(identity, ours.get_future());
   lock.unlock();
   const std::optional<Digest> digest = TryHashFile(path);
-  ours.set_value(Identify(path) == identity ? digest : std::nullopt);
+  struct stat after {};
+  const bool is_same = stat(path.c_str(), &after) == 0 && Identify(after) == identity;
+  ours.set_value(is_same ? digest : std::nullopt);
   return digest;
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "base/hash.h"
+#include "store/store.h"
 
 namespace kiln::store {
 
@@ -26,7 +26,7 @@ class DigestMemo {
  public:
   explicit DigestMemo(fs::path file) : file_(std::move(file)) {}
 
-  std::optional<Digest> Get(const fs::path& path);
+  FileFacts Get(const std::string& path);
   // What the file should now hold, merged with what others have saved; nullopt if nothing is new.
   std::optional<std::string> Serialize();
 
@@ -44,6 +44,7 @@ class DigestMemo {
   };
   static_assert(sizeof(Row) == 80);
 
+  std::optional<Digest> DigestOf(const std::string& path, const Identity& identity);
   std::vector<Row> Load() const;
   const Row* FindSaved(const Identity& identity);
 

@@ -2,34 +2,43 @@
 
 namespace kiln::store {
 
-FileFacts LookAt(Store& store, const fs::path& path) {
-  if (const std::optional<Digest> digest = store.FileDigest(path)) return {true, false, digest};
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  return {fs::exists(status), fs::is_directory(status)};
-}
-
 void FileMemo::Refresh() {
   const std::lock_guard lock(mutex_);
-  if (watch_ && watch_->TakeChange()) looks_.clear();
+  if (watch_ && watch_->TakeChange()) {
+    facts_.clear();
+    links_.clear();
+  }
   // Watching costs more than one look, so a lone command does without.
   if (lifetime_ == kUntilChanged && ++commands_ == 2) watch_.emplace();
 }
 
-FileFacts FileMemo::LookAt(const fs::path& path) {
+template <typename Value, typename Function>
+Value FileMemo::Share(Looks<Value>& looks, const std::string& path, Function look) {
   std::unique_lock lock(mutex_);
-  auto look = looks_.find(path.native());
-  if (look == looks_.end()) {
-    if (lifetime_ == kUntilChanged && !(watch_ && watch_->Add(path.native()))) {
+  auto known = looks.find(path);
+  if (known == looks.end()) {
+    if (lifetime_ == kUntilChanged && !(watch_ && watch_->Add(path))) {
       lock.unlock();
-      return store::LookAt(store_, path);
+      return look();
     }
-    const auto first_look = [this, path] { return store::LookAt(store_, path); };
-    look = looks_.emplace(path.native(), std::async(std::launch::deferred, first_look)).first;
+    known = looks.emplace(path, std::make_shared<Look<Value>>()).first;
   }
-  const std::shared_future<FileFacts> facts = look->second;
+  const std::shared_ptr<Look<Value>> shared = known->second;
   lock.unlock();
-  return facts.get();
+  const std::lock_guard looking(shared->mutex);
+  if (!shared->value) shared->value = look();
+  return *shared->value;
+}
+
+FileFacts FileMemo::LookAt(const std::string& path) {
+  return Share(facts_, path, [&] { return store_.LookAt(path); });
+}
+
+fs::path FileMemo::TargetOfLink(const std::string& path) {
+  return Share(links_, path, [&] {
+    std::error_code error;
+    return fs::read_symlink(path, error);
+  });
 }
 
 }  // namespace kiln::store

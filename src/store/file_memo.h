@@ -1,6 +1,6 @@
 #pragma once
 
-#include <future>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -10,16 +10,6 @@
 #include "store/store.h"
 
 namespace kiln::store {
-
-struct FileFacts {
-  bool exists = false;
-  bool is_folder = false;
-  std::optional<Digest> digest;  // Of a regular file that can be read.
-
-  bool operator==(const FileFacts&) const = default;
-};
-
-FileFacts LookAt(Store& store, const fs::path& path);
 
 // Lets commands share their looks at the headers that they have in common. Safe for many threads.
 class FileMemo {
@@ -36,15 +26,28 @@ class FileMemo {
 
   // Comes before a command's looks, which then show no state older than this call.
   void Refresh();
-  FileFacts LookAt(const fs::path& path);
+  FileFacts LookAt(const std::string& path);
+  fs::path TargetOfLink(const std::string& path);  // Empty if it is no symbolic link.
 
  private:
+  template <typename Value>
+  struct Look {
+    std::mutex mutex;  // Held while the first to ask is looking.
+    std::optional<Value> value;
+  };
+  template <typename Value>
+  using Looks = std::unordered_map<std::string, std::shared_ptr<Look<Value>>>;
+
+  template <typename Value, typename Function>
+  Value Share(Looks<Value>& looks, const std::string& path, Function look);
+
   Store& store_;
   const Lifetime lifetime_;
   std::mutex mutex_;
   int commands_ = 0;
   std::optional<PathWatch> watch_;
-  std::unordered_map<std::string, std::shared_future<FileFacts>> looks_;
+  Looks<FileFacts> facts_;
+  Looks<fs::path> links_;
 };
 
 }  // namespace kiln::store

@@ -229,7 +229,9 @@ std::optional<std::string> Store::GetRecord(const Table& table, const Digest& ke
   return state_->Get({std::string(table.name), key}, table.shared);
 }
 
-std::optional<Digest> Store::FileDigest(const fs::path& path) { return state_->memo.Get(path); }
+std::optional<Digest> Store::FileDigest(const fs::path& path) { return LookAt(path).digest; }
+
+FileFacts Store::LookAt(const std::string& path) { return state_->memo.Get(path); }
 
 TempDir Store::MakeScratch() {
   try {

@@ -12,6 +12,14 @@
 
 namespace kiln::store {
 
+struct FileFacts {
+  bool exists = false;
+  bool is_folder = false;
+  std::optional<Digest> digest;  // Of a regular file that can be read.
+
+  bool operator==(const FileFacts&) const = default;
+};
+
 // $TORCHKILN_CACHE, else torchkiln/ under $XDG_CACHE_HOME or ~/.cache.
 fs::path DefaultRoot(const Environment& env);
 
@@ -57,6 +65,7 @@ class Store {
   // The digest of a regular file, following links; nullopt if there is none to read. Remembered
   // across runs by inode, size and times, so a known file costs one stat.
   std::optional<Digest> FileDigest(const fs::path& path);
+  FileFacts LookAt(const std::string& path);  // That and more, from the same stat.
 
   // A working folder: in the store, unless that is full or read-only. What a killed run leaves is
   // swept by a later one.

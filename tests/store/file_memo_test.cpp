@@ -57,7 +57,9 @@ TEST_F(FileMemoTest, NoChangeToATreeGoesUnseen) {
       ChangeSomething(root);
       memo.Refresh();
       for (const fs::path& path : paths) {
-        ASSERT_EQ(memo.LookAt(path), LookAt(store, path)) << seed << " " << round << " " << path;
+        ASSERT_EQ(memo.LookAt(path), store.LookAt(path)) << seed << " " << round << " " << path;
+        std::error_code error;
+        ASSERT_EQ(memo.TargetOfLink(path), fs::read_symlink(path, error)) << seed << " " << path;
       }
     }
   }

@@ -1,6 +1,9 @@
 #include "compile/cache/manifest.h"
 
+#include <algorithm>
+#include <atomic>
 #include <nlohmann/json.hpp>
+#include <span>
 
 namespace kiln::compile {
 namespace {
@@ -27,15 +30,33 @@ std::optional<std::string> LoadBlob(store::Store& store, const json& entry, cons
   return digest ? store.GetBlob(*digest) : std::nullopt;
 }
 
+// Commands read much the same headers in the same order, and share their looks at them. Two that
+// began at the same place would wait for each other at every file, so each begins at its own.
+std::optional<std::string> FirstChange(std::span<const Read> reads, const FileView& files,
+                                       const PathMap& map) {
+  const auto first_of = [&](std::span<const Read> some) -> std::optional<std::string> {
+    for (const Read& read : some) {
+      if (std::optional<std::string> change = read.Change(files, map)) return change;
+    }
+    return std::nullopt;
+  };
+  static std::atomic<unsigned> lookups = 0;
+  // In sixteenths, and far from the last one's. The source comes early, and changes most often.
+  const std::size_t start = reads.size() * (7 * lookups++ % 16) / 16;
+  const std::size_t early = std::min<std::size_t>(start, 32);
+  if (std::optional<std::string> change = first_of(reads.first(early))) return change;
+  const std::optional<std::string> late = first_of(reads.subspan(start));
+  const std::optional<std::string> middle = first_of(reads.first(start).subspan(early));
+  return middle ? middle : late;
+}
+
 ManifestLookup TryEntry(store::Store& store, const json& entry, const FileView& files,
                         const PathMap& map) {
   const ManifestLookup lost{.why_missed = "its earlier result is no longer in the store"};
   const std::optional<std::string> text = LoadBlob(store, entry, "reads");
   std::optional<std::vector<Read>> reads = text ? ParseReads(*text) : std::nullopt;
   if (!reads || !entry.value("steps", json()).is_number_integer()) return lost;
-  for (const Read& read : *reads) {
-    if (std::optional<std::string> change = read.Change(files, map)) return {{}, *change};
-  }
+  if (std::optional<std::string> change = FirstChange(*reads, files, map)) return {{}, *change};
   std::optional<std::string> output = LoadBlob(store, entry, "output");
   std::optional<std::string> diagnostics = LoadBlob(store, entry, "diagnostics");
   if (!output || !diagnostics) return lost;

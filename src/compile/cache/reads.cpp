@@ -17,7 +17,18 @@ std::string FolderOf(std::string_view path) {
 FileView::FileView(store::Store& store, const Request& request, store::FileMemo* memo)
     : store_(store), request_(request), memo_(memo) {
   if (memo != nullptr) memo->Refresh();
-  if (request.confinement) sandbox_.emplace(*request.confinement);
+  if (!request.confinement) return;
+  engine::SandboxView::LinkReader read_link;
+  if (memo != nullptr)
+    read_link = [memo](const fs::path& path) { return memo->TargetOfLink(path); };
+  sandbox_.emplace(*request.confinement, std::move(read_link));
+}
+
+// Thousands of these make a hit, and most need no fs::path, which is slow to make.
+store::FileFacts FileView::LookAt(std::string_view path) const {
+  const bool is_plain = !sandbox_ && path.starts_with('/');
+  const std::string located = is_plain ? std::string(path) : Locate(path).native();
+  return memo_ != nullptr ? memo_->LookAt(located) : store_.LookAt(located);
 }
 
 fs::path FileView::Locate(std::string_view path) const {
@@ -26,8 +37,7 @@ fs::path FileView::Locate(std::string_view path) const {
 }
 
 std::optional<std::string> FileView::Fingerprint(std::string_view path) const {
-  const std::optional<Digest> digest =
-      memo_ != nullptr ? memo_->LookAt(Locate(path)).digest : store_.FileDigest(Locate(path));
+  const std::optional<Digest> digest = LookAt(path).digest;
   if (!digest) return std::nullopt;
   return Shortened(*digest);
 }
@@ -50,13 +60,13 @@ std::string FileView::FingerprintOfVariables(std::string_view names) const {
 }
 
 bool FileView::IsDirectory(std::string_view path) const {
-  if (memo_ != nullptr) return memo_->LookAt(Locate(path)).is_folder;
+  if (memo_ != nullptr) return LookAt(path).is_folder;
   std::error_code error;
   return fs::is_directory(Locate(path), error);
 }
 
 bool FileView::Exists(std::string_view path) const {
-  if (memo_ != nullptr) return memo_->LookAt(Locate(path)).exists;
+  if (memo_ != nullptr) return LookAt(path).exists;
   return access(Locate(path).c_str(), F_OK) == 0;
 }
 

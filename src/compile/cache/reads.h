@@ -34,6 +34,8 @@ class FileView {
   bool Exists(std::string_view path) const;
 
  private:
+  store::FileFacts LookAt(std::string_view path) const;
+
   store::Store& store_;
   const Request& request_;
   store::FileMemo* memo_;

@@ -99,9 +99,11 @@ void Build2cmake(const Strings& arguments) {
         "build2cmake: only `generate-torch [--backend NAME] [--ops-id ID] build.toml` is "
         "supported");
   }
-  BuildOptions options{.source = parsed.others[1],
-                       .toolchain = {.python = "python", .backend = parsed.options["--backend"]},
-                       .hub = {.ops_id = parsed.options["--ops-id"]}};
+  BuildOptions options;
+  options.source = parsed.others[1];
+  options.toolchain.python = "python";
+  options.toolchain.backend = parsed.options["--backend"];
+  options.hub.ops_id = parsed.options["--ops-id"];
   if (options.toolchain.backend == "metal") {
     WarnFromTool("the recipe asks for Metal, which needs a Mac; building the CPU backend instead");
     options.toolchain.backend = "cpu";
