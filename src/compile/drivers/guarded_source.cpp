@@ -77,6 +77,26 @@ Task<std::string> GuardedSource::Guard() {
   });
 }
 
+Task<Substitutes> GuardedSource::List(std::set<kernels::KernelId> wanted,
+                                      std::function<Task<Substitutes>()> next) {
+  const Task<std::string> obstacle = Guard();
+  const auto after_listing = [this, next = std::move(next)] {
+    return listing_.ok()
+               ? next()
+               : LeaveWhole("cicc rejects it with its kernels left out, as it does before C++14");
+  };
+  return engine::Then({obstacle}, [this, obstacle, wanted = std::move(wanted), after_listing] {
+    if (!obstacle->empty()) return LeaveWhole(*obstacle);
+    listing_ = Cicc(*stub_stage_, wanted, "listing");
+    return engine::Finally({listing_}, after_listing);
+  });
+}
+
+Task<Substitutes> GuardedSource::LeaveWhole(const std::string& why) const {
+  NoteCompiledWhole(job_, why);
+  return engine::Ready(Substitutes());
+}
+
 const std::string& GuardedSource::TextName(const Stage& stage) const {
   return *NameEndingIn(stage.inputs, ".ii");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 #include <string>
 #include <vector>
@@ -38,8 +39,12 @@ class GuardedSource {
   // `texts` are the outputs of the plan's preprocesses.
   GuardedSource(Job& job, const NvccPlan& plan, engine::Files texts, Pruning pruning);
 
-  // Comes first. Its value is why the source cannot be taken apart, or "".
-  Task<std::string> Guard();
+  // Comes first. Guards the texts, has cicc compile `wanted` and list the other instances, and goes
+  // on with `next`. A source that allows neither is left whole.
+  Task<Substitutes> List(std::set<kernels::KernelId> wanted,
+                         std::function<Task<Substitutes>()> next);
+  const Task<engine::StepResult>& listing() const { return listing_; }
+  Task<Substitutes> LeaveWhole(const std::string& why) const;
 
   const std::vector<const Stage*>& cicc_stages() const { return cicc_stages_; }
   const Stage& stub_stage() const { return *stub_stage_; }  // The one that writes the host's stub.
@@ -63,6 +68,7 @@ class GuardedSource {
  private:
   const std::string& TextName(const Stage& stage) const;
   std::string WhyPlanIsUnfit() const;
+  Task<std::string> Guard();  // Its value is why the source cannot be taken apart, or "".
 
   Job& job_;
   const NvccPlan& plan_;
@@ -72,6 +78,7 @@ class GuardedSource {
   std::vector<const Stage*> cicc_stages_;
   const Stage* stub_stage_ = nullptr;
   const Stage* host_stage_ = nullptr;  // cudafe++
+  Task<engine::StepResult> listing_;
 };
 
 }  // namespace kiln::compile

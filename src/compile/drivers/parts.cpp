@@ -76,35 +76,24 @@ class Splitter {
         templates_(std::move(templates)) {}
 
   Task<Substitutes> Nodes() {
-    const Task<std::string> obstacle = source_.Guard();
-    return engine::Then({obstacle}, [this, obstacle] {
-      if (!obstacle->empty()) return Whole(*obstacle);
-      listing_ = source_.Cicc(source_.stub_stage(), {}, "listing");
-      return engine::Finally({listing_}, [this] { return AfterListing(); });
-    });
+    return source_.List({}, [this] { return AfterListing(); });
   }
 
  private:
-  Task<Substitutes> Whole(const std::string& why) const {
-    NoteCompiledWhole(job_, why);
-    return engine::Ready(Substitutes());
-  }
-
   Task<Substitutes> AfterListing() {
-    if (!listing_.ok()) return Whole("cicc rejects it with its kernels left out");
-    all_ = kernels::Placeholders(listing_->outputs.at(kernels::kUnitPtx).Read());
+    all_ = kernels::Placeholders(source_.listing()->outputs.at(kernels::kUnitPtx).Read());
     groups_ = kernels::GroupByTemplate(all_, templates_);
-    if (groups_.empty()) return Whole("it has too few kernels for parts");
+    if (groups_.empty()) return source_.LeaveWhole("it has too few kernels for parts");
     std::set<kernels::KernelId> samples;
     for (const Instances& group : groups_) samples.insert(group.begin()->second);
     const Task<engine::StepResult> sampled = source_.Cicc(source_.stub_stage(), samples, "samples");
     return engine::Finally({sampled}, [this, sampled] {
-      if (!sampled.ok()) return Whole("cicc rejects one of its kernels");
+      if (!sampled.ok()) return source_.LeaveWhole("cicc rejects one of its kernels");
       const auto bound =
           kernels::KernelsThatNeedNeighbours(sampled->outputs.at(kernels::kUnitPtx).Read());
       std::erase_if(groups_,
                     [&](const Instances& group) { return bound.contains(group.begin()->first); });
-      return groups_.empty() ? Whole(kWhyBound) : Split();
+      return groups_.empty() ? source_.LeaveWhole(kWhyBound) : Split();
     });
   }
 
@@ -117,8 +106,8 @@ class Splitter {
       for (const auto& [name, id] : part) rest.erase(name);
     }
     const auto stub =
-        kernels::RegisterInParts(listing_->outputs.at(GuardedSource::kStub).Read(), names);
-    if (!stub) return Whole("this nvcc's kernel stubs are not understood");
+        kernels::RegisterInParts(source_.listing()->outputs.at(GuardedSource::kStub).Read(), names);
+    if (!stub) return source_.LeaveWhole("this nvcc's kernel stubs are not understood");
     log::Detail(fmt::format("{}: {} of its {} kernels are compiled in {} parts", job_.subject,
                             all_.size() - rest.size(), all_.size(), parts_.size()));
     parts_.insert(parts_.begin(), std::move(rest));
@@ -181,7 +170,7 @@ class Splitter {
   Task<PartFiles> CiccNodes(const Stage& stage, std::size_t part) {
     if (parts_[part].empty()) {
       const std::string listed =
-          kernels::WithoutPlaceholders(listing_->outputs.at(kernels::kUnitPtx).Read());
+          kernels::WithoutPlaceholders(source_.listing()->outputs.at(kernels::kUnitPtx).Read());
       if (const std::string empty = kernels::RetargetEmptyPtx(listed, stage.arch); !empty.empty()) {
         return engine::Ready(
             PartFiles{{{GuardedSource::PtxName(stage), engine::Content::Of(empty)}}});
@@ -251,7 +240,6 @@ class Splitter {
   const Pruning pruning_;
   GuardedSource source_;
   const std::set<std::string> templates_;
-  Task<engine::StepResult> listing_;
   Instances all_;
   std::vector<Instances> groups_;
   std::vector<Instances> parts_;                              // The first is the rest.

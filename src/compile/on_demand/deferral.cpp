@@ -38,25 +38,12 @@ class Deferrer {
       : job_(job), plan_(plan), source_(job, plan, texts, pruning) {}
 
   Task<Substitutes> Nodes() {
-    const Task<std::string> obstacle = source_.Guard();
-    return engine::Then({obstacle}, [this, obstacle] {
-      if (!obstacle->empty()) return Whole(*obstacle);
-      listing_ = source_.Cicc(source_.stub_stage(), {kernels::kPlainKernels}, "listing");
-      return engine::Finally({listing_}, [this] { return AfterListing(); });
-    });
+    return source_.List({kernels::kPlainKernels}, [this] { return AfterListing(); });
   }
 
  private:
-  Task<Substitutes> Whole(const std::string& why) const {
-    NoteCompiledWhole(job_, why);
-    return engine::Ready(Substitutes());
-  }
-
   Task<Substitutes> AfterListing() {
-    if (!listing_.ok()) {
-      return Whole("cicc rejects it with its kernels left out, as it does before C++14");
-    }
-    const std::string ptx = listing_->outputs.at(kernels::kUnitPtx).Read();
+    const std::string ptx = source_.listing()->outputs.at(kernels::kUnitPtx).Read();
     std::set<kernels::KernelId> wanted = {kernels::kPlainKernels};
     const auto instances = kernels::Placeholders(ptx);
     for (const auto& [name, id] : instances) {
@@ -66,12 +53,13 @@ class Deferrer {
       unit_.kernels.push_back({name, id, wanted.contains(id)});
     if (instances.empty()) {
       NoteCompiledWhole(job_, "it has no instance of a kernel template");
-      return engine::Ready(Substitutes{source_.OutputsOf(source_.stub_stage(), *listing_),
-                                       listing_->out + listing_->err});
+      return engine::Ready(Substitutes{source_.OutputsOf(source_.stub_stage(), *source_.listing()),
+                                       source_.listing()->out + source_.listing()->err});
     }
     unit_.compiler = kernels::CompilerVersion(ptx);
-    if (unit_.compiler.empty()) return Whole("this cicc does not tell its version");
-    if (const std::string why = source_.WhyInseparable(ptx); !why.empty()) return Whole(why);
+    if (unit_.compiler.empty()) return source_.LeaveWhole("this cicc does not tell its version");
+    if (const std::string why = source_.WhyInseparable(ptx); !why.empty())
+      return source_.LeaveWhole(why);
 
     const std::string rest = kernels::WithoutPlaceholders(ptx);
     engine::Needs runs;
@@ -84,7 +72,7 @@ class Deferrer {
       }
       const bool is_listing = wanted.size() == 1 && stage == &source_.stub_stage();
       runs_[stage] = is_listing
-                         ? listing_
+                         ? source_.listing()
                          : source_.Cicc(*stage, wanted, wanted.size() == 1 ? "listing" : "listed");
       runs.push_back(runs_[stage]);
     }
@@ -111,13 +99,14 @@ class Deferrer {
   }
 
   Task<Substitutes> Finish() {
-    if (runs_.empty()) substitutes_.diagnostics = listing_->out + listing_->err;
+    if (runs_.empty()) substitutes_.diagnostics = source_.listing()->out + source_.listing()->err;
     for (const auto& [stage, run] : runs_) {
-      if (const std::string why = TakeReadyKernels(*stage, run); !why.empty()) return Whole(why);
+      if (const std::string why = TakeReadyKernels(*stage, run); !why.empty())
+        return source_.LeaveWhole(why);
     }
     const std::optional<std::string> stub =
-        kernels::HoldBackKernels(listing_->outputs.at(GuardedSource::kStub).Read(), unit_);
-    if (!stub) return Whole("this nvcc's kernel stubs are not understood");
+        kernels::HoldBackKernels(source_.listing()->outputs.at(GuardedSource::kStub).Read(), unit_);
+    if (!stub) return source_.LeaveWhole("this nvcc's kernel stubs are not understood");
     substitutes_.files[source_.StubName()] = job_.OnDisk(*stub);
     substitutes_.files.merge(source_.HostTextWithoutInstances());
     substitutes_.section =
@@ -149,7 +138,6 @@ class Deferrer {
   Job& job_;
   const NvccPlan& plan_;
   GuardedSource source_;
-  Task<engine::StepResult> listing_;
   std::map<const Stage*, Task<engine::StepResult>> runs_;
   kernels::Unit unit_;
   Substitutes substitutes_;
