@@ -10,6 +10,12 @@ void Accounts::CountRun(double predicted_seconds, double real_seconds) {
   ++totals_.run;
   predicted_seconds_ += predicted_seconds;
   real_seconds_ += real_seconds;
+  last_step_end_ = Now();
+}
+
+void Accounts::ExpectAfterSteps(double seconds) {
+  const std::lock_guard lock(mutex_);
+  seconds_after_steps_ = std::max(seconds_after_steps_, seconds);
 }
 
 void Accounts::CountCached(int steps, double saved_seconds) {
@@ -64,6 +70,16 @@ Timeline Accounts::timeline() const {
 double Accounts::pace() const {
   const std::lock_guard lock(mutex_);
   return real_seconds_ / predicted_seconds_;
+}
+
+double Accounts::seconds_after_steps() const {
+  const std::lock_guard lock(mutex_);
+  return seconds_after_steps_;
+}
+
+double Accounts::seconds_since_last_step() const {
+  const std::lock_guard lock(mutex_);
+  return Now() - last_step_end_;
 }
 
 }  // namespace kiln::engine

@@ -26,6 +26,8 @@ class Accounts {
   // Steps that a cache answered, and a source that had to be compiled plainly.
   void CountCached(int steps, double saved_seconds = 0);
   void CountFallback();
+  // What will follow the last step, such as packing and checking the output. The longest counts.
+  void ExpectAfterSteps(double seconds);
 
   // For the timeline. Times are those of Now().
   void Record(Span span);
@@ -37,6 +39,8 @@ class Accounts {
   Totals totals() const;      // Without the peak.
   Timeline timeline() const;  // Has no spans unless it is kept.
   double pace() const;        // How much longer than predicted the steps have taken.
+  double seconds_after_steps() const;
+  double seconds_since_last_step() const;
 
  private:
   const bool keep_timeline_;
@@ -46,6 +50,8 @@ class Accounts {
   // They start alike, so that one step cannot swing the pace.
   double predicted_seconds_ = 5;
   double real_seconds_ = 5;
+  double seconds_after_steps_ = 0;
+  double last_step_end_ = origin_;
   Timeline timeline_;
 };
 

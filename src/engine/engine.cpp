@@ -175,7 +175,8 @@ Progress Engine::progress() const {
           totals.run + totals.cached + remaining.steps,
           state_->watch.used_bytes(),
           state_->watch.budget_bytes(),
-          state_->accounts.pace() * std::max(here.seconds_left, there.seconds_left),
+          state_->accounts.pace() * std::max(here.seconds_left, there.seconds_left) +
+              state_->accounts.seconds_after_steps(),
           there.oldest.empty() ? here.oldest : there.oldest};
 }
 

@@ -80,10 +80,15 @@ class ArtifactBuild {
     if (const compile::Shard* shard = context_.compiler.shard()) return ProduceShare(*shard);
     const Digest key = Key(needed);
     const bool recalled = Recall(key);
+    const int steps_before = context_.engine.totals().run;
     if (!recalled) Finish(Produce());
     Check();
     std::vector<fs::path> outputs = Publish(recalled);
     if (!recalled) Remember(key);
+    if (context_.engine.totals().run != steps_before) {
+      context_.engine.RememberSeconds(AfterSteps(),
+                                      context_.engine.accounts().seconds_since_last_step());
+    }
     return {std::move(outputs), Hasher().Add(key).Add(result_.folder_stamp).Finish()};
   }
 
@@ -122,7 +127,13 @@ class ArtifactBuild {
     return true;
   }
 
+  // For the time left: the rest of its script, and the passes that follow.
+  engine::Work AfterSteps() const {
+    return {.kind = "finish", .subject = artifact_.name, .guessed_seconds = 3};
+  }
+
   Product Produce() {
+    context_.engine.accounts().ExpectAfterSteps(context_.engine.PredictSeconds(AfterSteps()));
     if (folder_) folder_->Begin();
     return artifact_.produce(scratch_.path());
   }

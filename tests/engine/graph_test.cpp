@@ -68,6 +68,9 @@ TEST_F(GraphTest, AllThatIsKnownCountsTowardsTheTimeLeft) {
   engine.Start(Then(later, [] { return true; }), [] {});
   EXPECT_EQ(engine.progress().total, 300);
   EXPECT_NEAR(engine.progress().seconds_left, 500, 5);
+  engine.accounts().ExpectAfterSteps(40);
+  engine.accounts().ExpectAfterSteps(20);
+  EXPECT_NEAR(engine.progress().seconds_left, 540, 5);
   go.set_value();
 }
 
