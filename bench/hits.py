@@ -80,10 +80,10 @@ def calls_for_headers(
     command: list[str | Path], folder: Path, env: dict[str, str]
 ) -> dict[str, int]:
     """Builds twice. Gives, by system call, the most that the second build made for any header."""
+    time.sleep(2.1)  # The hash of a younger file is not remembered.
     subprocess.run(command, cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
     for made in folder.glob("*.o"):
         made.unlink()
-    time.sleep(2.1)  # The hash of a younger file is not remembered.
     log = folder.parent / "calls"
     strace: list[str | Path] = ["strace", "-f", "--seccomp-bpf", "-e", "trace=%file", "-o", log]
     subprocess.run([*strace, *command], cwd=folder, env=env, check=True, stdout=subprocess.DEVNULL)
@@ -107,7 +107,7 @@ def main() -> None:
         write_project(folder / "project", given.sources, given.headers)
         env = {**os.environ, "TORCHKILN_CACHE": str(folder / "cache")}
         commands: dict[str, list[str | Path]] = {
-            "build": [program, "build", "-q", "--python", sys.executable, "--ops-id", "bench"],
+            "build": [program, "build", ".", "-q", "--python", sys.executable, "--ops-id", "bench"],
             "run -- ninja": [program, "run", "-q", "--", "ninja"],
         }
         for label, command in commands.items():

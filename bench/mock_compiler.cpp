@@ -29,8 +29,9 @@ int main(int argc, char** argv) {
   const auto has = [&](const char* word) { return std::ranges::count(words, word) != 0; };
   const std::string name = std::filesystem::path(words[0]).filename();
   const bool is_host = name == "gcc" || name == "g++";
-  if (has("-shared")) pause();                 // The benchmark ends here.
-  if (is_host && !has("-dI") && !has("-c")) {  // A question about the compiler.
+  const bool preprocesses = has("-Wp,-v");
+  if (has("-shared")) pause();                   // The benchmark ends here.
+  if (is_host && !preprocesses && !has("-c")) {  // A question about the compiler.
     std::string real = "/usr/bin/" + name;
     argv[0] = real.data();
     return execv(argv[0], argv);
@@ -50,6 +51,6 @@ int main(int argc, char** argv) {
     }
   }
   for (const std::string& output : outputs) std::ofstream(output) << mark << '\n';
-  if (has("-dI")) std::cerr << "#include <...> search starts here:\nEnd of search list.\n";
-  if (is_host && has("-c") && !has("-dI")) std::ofstream(FINISHED_LOG, std::ios::app) << '.';
+  if (preprocesses) std::cerr << "#include <...> search starts here:\nEnd of search list.\n";
+  if (is_host && has("-c") && !preprocesses) std::ofstream(FINISHED_LOG, std::ios::app) << '.';
 }

@@ -86,12 +86,14 @@ def measure(program: Path, count: int, sample: int, jobs: int) -> str:
         command = [str(program), "build", "project", "--python", sys.executable, "--arch", ARCHS]
         looks: list[Look] = []
         with subprocess.Popen([*command, "-q", f"-j{jobs}"], cwd=folder, env=env) as build:
-            while not looks or looks[-1].finished < min(sample, count):
-                if build.poll() is not None:
-                    sys.exit("the build ended early")
-                looks.append(look_at(build.pid, finished_log))
-                time.sleep(0.2)
-            build.send_signal(signal.SIGINT)
+            try:
+                while not looks or looks[-1].finished < min(sample, count):
+                    if build.poll() is not None:
+                        sys.exit("the build ended early")
+                    looks.append(look_at(build.pid, finished_log))
+                    time.sleep(0.2)
+            finally:
+                build.send_signal(signal.SIGINT)
     last, threads = looks[-1], max(look.threads for look in looks)
     return (
         f"{count} sources, {last.finished} finished: {threads} threads, "

@@ -30,6 +30,10 @@
 namespace kiln::engine {
 namespace {
 
+// With many cores, a command for many architectures keeps several busy, and each that is under way
+// costs memory. So beyond this many places, more are given only as the pools run short of work.
+constexpr int kPlacesAlwaysGiven = 64;
+
 std::exception_ptr Cancellation() { return std::make_exception_ptr(Interrupted()); }
 
 void AddFollowed(Node& node, const std::vector<std::uint64_t>& more) {
@@ -171,6 +175,7 @@ void Graph::CancelNodes(Group& group, bool kill_programs) {
       limited_.erase(RankOf(*node));
     } else if (node->state == Node::kQueued) {
       node->lease.reset();
+      --queued_;
     } else {
       continue;
     }
@@ -238,8 +243,10 @@ void Graph::Launch(const NodePtr& node) {
   demand.seconds_after = node->seconds_after;
   demand.speculative = node->group->speculative;
   node->state = Node::kQueued;
+  ++queued_;
   node->lease = std::make_unique<Lease>(work.pool, demand, work.label, [this, node] {
     node->state = Node::kRunning;
+    --queued_;
     workers_.Post(node->core_work->start ? Workers::kPrograms : Workers::kComputations,
                   [this, node] { RunOnCore(node); });
   });
@@ -251,7 +258,8 @@ void Graph::Admit() {
   while (!limited_.empty()) {
     const NodePtr node = limited_.begin()->second;
     const bool speculative = node->group->speculative;
-    if (wanted_places_ + (speculative ? speculative_places_ : 0) >= places) break;
+    const int taken = wanted_places_ + (speculative ? speculative_places_ : 0);
+    if (taken >= places || (taken >= kPlacesAlwaysGiven && queued_ + adding_ >= places / 8)) break;
     limited_.erase(limited_.begin());
     ++(speculative ? speculative_places_ : wanted_places_);
     node->holds_place = true;

@@ -78,6 +78,7 @@ class Graph {
   std::map<Rank, NodePtr> limited_;
   int wanted_places_ = 0;
   int speculative_places_ = 0;
+  int queued_ = 0;
   int adding_ = 0;  // Nodes whose functions are about to add others.
   Estimate remaining_;
   bool cancelled_ = false;

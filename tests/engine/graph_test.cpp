@@ -6,6 +6,7 @@
 #include <future>
 #include <mutex>
 #include <random>
+#include <thread>
 
 #include "base/error.h"
 #include "engine/engine.h"
@@ -72,6 +73,35 @@ TEST_F(GraphTest, AllThatIsKnownCountsTowardsTheTimeLeft) {
   engine.accounts().ExpectAfterSteps(20);
   EXPECT_NEAR(engine.progress().seconds_left, 540, 5);
   go.set_value();
+}
+
+TEST_F(GraphTest, ManyCoresAreFilledWithNoMoreCommandsThanItTakes) {
+  constexpr int kCores = 256;
+  for (const int width : {1, 8}) {
+    Engine engine(store, {.jobs = kCores});
+    std::promise<void> go;
+    const std::shared_future<void> gone = go.get_future().share();
+    std::atomic<int> begun = 0;
+    const auto command = [&] {
+      Needs steps;
+      for (int n = 0; n < width; ++n) {
+        steps.push_back(
+            engine.Compute({.guessed_memory_bytes = 1}, [gone] { return gone.wait(), true; }));
+      }
+      ++begun;
+      return Then(steps, [] { return true; });
+    };
+    Needs commands;
+    for (int n = 0; n < 3 * kCores; ++n) commands.push_back(Limited(command, {1, 1}));
+    std::promise<void> ended;
+    engine.Start(Then(commands, [] { return true; }), [&] { ended.set_value(); });
+    while (begun * width < engine.jobs()) std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    EXPECT_LE(begun, kCores / width + kCores / 2) << width;
+    go.set_value();
+    ended.get_future().wait();
+    EXPECT_EQ(begun, 3 * kCores);
+  }
 }
 
 TEST_F(GraphTest, TheTimelineHasTheEdgesThroughAddedNodes) {
