@@ -107,10 +107,14 @@ def plain_commands(sdist: Path, archs: list[str], folder: Path) -> tuple[Path, l
     ]
 
 
-def plain_cpu_seconds(workload: Workload, sdist: Path, folder: Path, jobs: int) -> float:
+def plain_cpu_seconds(
+    workload: Workload, sdist: Path, folder: Path, jobs: int, nvcc_options: str = ""
+) -> float:
     cwd, commands = plain_commands(sdist, workload.archs, folder)
     cuda = [command for command in commands if ".cu " in command]
-    sample = [command for command in cuda if re.search(workload.sample, command)]
+    sample = [
+        f"{command} {nvcc_options}" for command in cuda if re.search(workload.sample, command)
+    ]
     chosen = sample + [command for command in commands if command not in cuda]
     with ThreadPoolExecutor(jobs) as pool:
         seconds = list(

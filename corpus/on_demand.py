@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import re
 import statistics
 import struct
 import subprocess
@@ -23,16 +22,19 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "bench"))
 
-from on_demand_builds import build, plain_commands, timed  # noqa: E402
+from on_demand_builds import FLASH_SAMPLE, Workload, build, plain_cpu_seconds, timed  # noqa: E402
 from run import gpu_arch  # noqa: E402
 from workloads import download_sdist  # noqa: E402
 
 # The sources that are also compiled whole.
-COMPARED = {
-    "flash-attn": r"flash_fwd_hdim64_fp16_sm80\.cu",
+WHOLE = {
+    "flash-attn": FLASH_SAMPLE,
     "causal-conv1d": r"causal_conv1d_(fwd|update)\.cu",
     "mamba-ssm": r"selective_scan_(fwd_fp32|bwd_fp32_real)\.cu",
 }
+# Of this source only the kernels that ran are compared. The others would take minutes.
+SLOW_SOURCE = "flash_bwd_"
+Code = dict[str, bytes]  # By kernel.
 LAUNCHES = """
 #include <chrono>
 #include <cstdio>
@@ -64,20 +66,20 @@ def sections(elf: bytes) -> dict[str, bytes]:
     }
 
 
-def machine_code(cubin: bytes) -> dict[str, bytes]:
+def machine_code(cubin: bytes) -> Code:
     return {name[6:]: code for name, code in sections(cubin).items() if name.startswith(".text.")}
 
 
-def compile_whole(name: str, sdist: Path, arch: str, folder: Path) -> dict[str, bytes]:
-    cwd, commands = plain_commands(sdist, [arch], folder)
-
-    def cubin(command: str) -> bytes:
-        timed(["sh", "-c", command.replace(" -c ", " -cubin ")], {}, cwd)
-        return Path(command.split(" -o ")[1].split()[0]).read_bytes()
-
-    with ThreadPoolExecutor() as pool:
-        cubins = pool.map(cubin, [line for line in commands if re.search(COMPARED[name], line)])
-        return {kernel: code for file in cubins for kernel, code in machine_code(file).items()}
+def compile_whole(name: str, sdist: Path, archs: list[str], folder: Path) -> dict[str, Code]:
+    """Runs pip's commands, and gives the code for the first architecture, by source."""
+    kept = folder / "kept"
+    kept.mkdir(parents=True)
+    workload = Workload(name, archs, WHOLE[name])
+    seconds = plain_cpu_seconds(workload, sdist, folder, 4, f"--keep --keep-dir {kept}")
+    if workload.sample == FLASH_SAMPLE:
+        print(f"{name}: plain pip would take about {seconds:.0f} CPU s for {archs}", flush=True)
+    cubins = kept.glob(f"*_{archs[0].replace('.', '')}.cubin" if archs[1:] else "*.cubin")
+    return {cubin.name: machine_code(cubin.read_bytes()) for cubin in cubins}
 
 
 class Trial:
@@ -129,7 +131,7 @@ class Trial:
                 found = machine_code(reply[reply.index(b"\x7fELF") :]) | found
         return {kernel: found[kernel] for kernel in wanted}
 
-    def run(self, whole: Future[dict[str, bytes]]) -> None:
+    def run(self, whole: Future[dict[str, Code]]) -> None:
         site = self.build("on-demand")
         verdict, messages = self.check(site, TORCHKILN_KERNEL_LOG="used.txt")
         used = set((self.folder / "used.txt").read_text().split())
@@ -142,7 +144,13 @@ class Trial:
             self.check(self.build("used.txt"), TORCHKILN_PROGRAM="/nowhere", CUDA_HOME="/nowhere")
             self.say("built with that list, it needs no compiler")
 
-        expected = whole.result()
+        expected = {
+            kernel: code
+            for source, kernels in whole.result().items()
+            for kernel, code in kernels.items()
+            if kernel in used or not source.startswith(SLOW_SOURCE)
+        }
+        require(expected, "plain nvcc gave no kernel to compare with")
         (self.folder / "compared.txt").write_text("\n".join(expected))
         warm = [self.program, "warm", site, "--kernels", "compared.txt", "--arch", self.arch]
         timed(warm, self.env, self.folder)
@@ -169,7 +177,7 @@ def time_launches(program: Path, arch: str, folder: Path) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--packages", nargs="+", choices=COMPARED, default=list(COMPARED))
+    parser.add_argument("--packages", nargs="+", choices=WHOLE, default=list(WHOLE))
     parser.add_argument("--program", type=Path, default=HERE.parent / "build" / "torchkiln")
     parser.add_argument("--sdists", type=Path, default=HERE.parent / "build" / "bench" / "sdists")
     parser.add_argument("--also", nargs="+", default=[], help="architectures besides this GPU's")
@@ -183,10 +191,9 @@ def main() -> int:
         trials = {}
         for name in arguments.packages:
             sdist, folder = download_sdist(arguments.sdists.resolve(), name), Path(work, name)
-            whole = pool.submit(compile_whole, name, sdist, arch, folder)
-            trials[name] = pool.submit(
-                Trial(program, name, sdist, [arch, *arguments.also], folder).run, whole
-            )
+            archs = [arch, *arguments.also]
+            whole = pool.submit(compile_whole, name, sdist, archs, folder)
+            trials[name] = pool.submit(Trial(program, name, sdist, archs, folder).run, whole)
         for name, trial in trials.items():
             error = trial.exception()
             print(f"FAILED  {name}: {error!r}" if error else f"ok      {name}", flush=True)
