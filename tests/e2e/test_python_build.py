@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 import zipfile
 from importlib import metadata
@@ -174,6 +175,18 @@ def test_the_build_gets_the_targets_torch_and_a_layer_for_the_rest(kiln, tmp_pat
     assert "not torch==99.0" in result.stderr
     assert recorded(json.loads(result.stdout))["torch"].startswith(metadata.version("torch"))
     assert subprocess.run([sys.executable, "-c", "import helper"], capture_output=True).returncode
+
+
+def test_an_environment_with_setuptools_alone_builds(warm_kiln, tmp_path):
+    """As `uv pip install torch` leaves one: without pip, wheel or packaging."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    (site,) = tmp_path.glob("venv/lib/*/site-packages")
+    for pattern in ("setuptools*", "_distutils_hack", "distutils-precedence.pth"):
+        for ours in Path(sysconfig.get_path("purelib")).glob(pattern):
+            (site / ours.name).symlink_to(ours)
+    options = ["--python", tmp_path / "venv", "--backend", "cpu", "--offline", "-o", tmp_path]
+    (wheel,) = warm_kiln.json("build", c_project(tmp_path / "p"), *options)["outputs"]
+    assert answer_of(wheel, tmp_path / "unpacked") == 42
 
 
 def test_install_puts_the_wheel_in_the_environment(build, tmp_path):

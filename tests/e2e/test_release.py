@@ -4,6 +4,7 @@ import importlib.util
 import re
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,11 @@ def test_portable_builds_meet_manylinux_work_and_are_reproducible(kiln, tmp_path
     package = write_files(tmp_path / "b/p", {"setup.py": SETUP_PY, "tiny.cpp": MODULE_SOURCE})
     (wheel,) = build_cold_twice(kiln, package, *options).iterdir()
     assert "-manylinux_2_28_" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        (module,) = (archive.extract(n, tmp_path) for n in archive.namelist() if n.endswith(".so"))
+    assert not re.search(
+        "R(UN)?PATH", subprocess.check_output(["readelf", "-d", module], text=True)
+    )
 
 
 @pytest.mark.skipif(not shutil.which("hipcc"), reason="needs hipcc")

@@ -27,7 +27,12 @@ struct PackageBuild {
   std::shared_ptr<const TempDir> layer_folder;
 };
 
+bool IsForOtherMachines(const BuildOptions& options) {
+  return options.matrix.policy.portable || !options.matrix.python.empty();
+}
+
 void AddKeyParts(const PackageBuild& build, Hasher& key) {
+  key.Add(IsForOtherMachines(build.context.options) ? "elsewhere" : "here");
   key.Add(build.source.digest).Add(build.source.subdirectory.native());
   for (const source::Patch& patch : build.patches) key.Add("patch").Add(patch.bytes);
   key.Add(build.artifact.source_record->ToJson().dump());
@@ -90,13 +95,14 @@ Product ProduceWheel(const PackageBuild& build, const fs::path& scratch) {
 
   log::Info(fmt::format("Building {} with {}", artifact.name, artifact.tools.Describe()));
   ScriptRunner scripts(context, artifact.tools, SetUpScripts(build, top, work.path(), own.path()));
-  const WheelResult result = BuildWheel(context, artifact.tools.python, scripts,
-                                        {.project = project,
-                                         .system = system,
-                                         .config_settings = context.options.python.config_settings,
-                                         .results = work / "results",
-                                         .support = own.path(),
-                                         .layer = artifact.layer});
+  const WheelJob job{.project = project,
+                     .system = system,
+                     .config_settings = context.options.python.config_settings,
+                     .results = work / "results",
+                     .support = own.path(),
+                     .layer = artifact.layer,
+                     .for_other_machines = IsForOtherMachines(context.options)};
+  const WheelResult result = BuildWheel(context, artifact.tools.python, scripts, job);
   if (result.wheel.empty()) {
     scripts.Fail(fmt::format("the build of {} failed", artifact.name), result.log);
   }

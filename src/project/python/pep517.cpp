@@ -29,9 +29,10 @@ BackendReply CallBackend(const toolchain::Python& python, ScriptRunner& scripts,
                          const WheelJob& job, const Environment& env, bool check_requirements) {
   const fs::path reply_file = job.results / "reply.json";
   RemoveTree(reply_file);
-  Command command = source::ScriptCommand(
-      python.executable, job.support / "scripts", "project/python/data/build_wheel.py",
-      WheelRequest(job.system, job.config_settings, check_requirements));
+  nlohmann::json request = WheelRequest(job.system, job.config_settings, check_requirements);
+  request["for_other_machines"] = job.for_other_machines;
+  Command command = source::ScriptCommand(python.executable, job.support / "scripts",
+                                          "project/python/data/build_wheel.py", request);
   command.argv.push_back(reply_file);
   command.cwd = job.project;
   command.env = env;

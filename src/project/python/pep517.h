@@ -39,6 +39,7 @@ struct WheelJob {
   fs::path results;         // A folder that the backend may write to.
   fs::path support;  // One that it may only read: for our scripts and its build requirements.
   fs::path layer;    // Packages that it is to see as if they were installed, if any.
+  bool for_other_machines = false;  // Whose Python lies elsewhere.
 };
 
 struct WheelResult {

@@ -8,10 +8,21 @@ import sys
 from importlib import metadata
 from typing import Any
 
+COPIES = ["", "pip._vendor.", "setuptools._vendor.", "setuptools.extern."]
+
+
+def try_pip_last() -> None:
+    """For a process that goes on to build.
+
+    Up to Python 3.11, a mere attempt to import pip makes setuptools give up its own distutils, and
+    then fail on import.
+    """
+    COPIES.sort(key=lambda parent: parent.startswith("pip"))
+
 
 def packaging(module: str) -> Any:
     """None if there is no copy at all."""
-    for parent in ("", "pip._vendor.", "setuptools._vendor.", "setuptools.extern."):
+    for parent in COPIES:
         try:
             if parent.startswith("setuptools"):
                 importlib.import_module("setuptools")  # It may put its copy on sys.path.

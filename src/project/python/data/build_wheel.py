@@ -16,13 +16,15 @@ import importlib
 import json
 import os
 import platform
+import re
 import site
 import sys
+import sysconfig
 import traceback
 import zipfile
 from typing import Any, NoReturn
 
-from kiln_requirements import installed, packaging, unmet
+from kiln_requirements import installed, packaging, try_pip_last, unmet
 
 sys.path.pop(0)  # The project must not see this folder.
 REPLY_FILE = sys.argv.pop()
@@ -75,6 +77,17 @@ def follow_pth_files() -> None:
         added = [folder for folder in sys.path if folder not in before]
         sys.path[:] = added + before
         os.environ["PYTHONPATH"] = ":".join([os.environ["PYTHONPATH"], *added])
+
+
+def link_without_pythons_folders() -> None:
+    """conda's and pyenv's Pythons put their lib/ on the link line, and on the search path.
+
+    That path would stay in the wheel, and conda's C++ library would hide the compiler's own.
+    """
+    variables = sysconfig.get_config_vars()
+    for name in ("LDSHARED", "LDCXXSHARED", "LDFLAGS"):
+        if isinstance(flags := variables.get(name), str):
+            variables[name] = re.sub(r"(?<!\S)-(L|B ?|Wl,-rpath(-link)?[,=])/\S*", "", flags)
 
 
 def load_backend() -> Any:
@@ -137,6 +150,9 @@ def require_for_other_backend(settings: Any) -> None:
 
 def main() -> None:
     settings = REQUEST["config_settings"] or None
+    try_pip_last()
+    if REQUEST.get("for_other_machines"):
+        link_without_pythons_folders()
     follow_pth_files()
     require_python(REQUEST["requires_python"])
     require(REQUEST["requires"])
