@@ -11,6 +11,12 @@
 namespace kiln::project::python {
 namespace {
 
+Strings UvInstallCommand(const toolchain::Python& python, bool offline) {
+  Strings argv = {"uv", "pip", "install", "--python", python.executable};
+  if (offline) argv.emplace_back("--offline");
+  return argv;
+}
+
 // The environment's own pip comes first, since it reads the index settings that its user has made.
 Strings InstallCommand(const toolchain::Python& python, const Environment& env, bool offline) {
   const bool has_pip = std::ranges::any_of(
@@ -19,9 +25,7 @@ Strings InstallCommand(const toolchain::Python& python, const Environment& env, 
   if (has_pip) {
     argv = {python.executable, "-m", "pip", "install"};
   } else if (FindProgram("uv", env)) {
-    argv = {"uv", "pip", "install", "--python", python.executable};
-    if (offline) argv.emplace_back("--offline");
-    return argv;
+    return UvInstallCommand(python, offline);
   } else if (FindProgram("pip3", env)) {
     argv = {"pip3", "--python", python.executable, "install"};
   } else {
@@ -63,7 +67,11 @@ void InstallFiles(const toolchain::Python& python, const Strings& wheels, const 
   Strings more = {"--force-reinstall", "--no-deps"};
   if (!folder.empty()) more.insert(more.end(), {"--no-compile", "--target", folder});
   more.insert(more.end(), wheels.begin(), wheels.end());
-  RunInstaller(InstallCommand(python, env, true), more, env);
+  // No setting of pip's matters for a folder of ours, and uv fills one several times sooner.
+  const bool with_uv = !folder.empty() && FindProgram("uv", env);
+  if (with_uv) more.insert(more.end(), {"--no-config", "--no-cache"});
+  RunInstaller(with_uv ? UvInstallCommand(python, true) : InstallCommand(python, env, true), more,
+               env);
 }
 
 }  // namespace kiln::project::python
