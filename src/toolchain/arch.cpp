@@ -50,13 +50,36 @@ std::string ArchOfProduct(const std::string& word) {
   return word;
 }
 
+// What nvidia-smi, rocm-smi and clouds put around a product's name, and that leaves its
+// architecture as it is: "NVIDIA A100-SXM4-80GB".
+bool DescribesProduct(const std::string& word) {
+  static const Strings words =
+      Split("nvidia geforce tesla amd instinct pcie nvl oam ti super laptop gpu", ' ');
+  return std::ranges::count(words, word) != 0 || word.starts_with("sxm") ||
+         word.starts_with("hbm") || (word.ends_with("gb") && word[0] >= '1' && word[0] <= '9');
+}
+
+// One item of a list, without such words if it names a product.
+std::string BareProducts(const std::string& item) {
+  Strings words =
+      SplitAny(ReplaceAll(ReplaceAll(ToLower(item), "rtx a", "a"), "rtx ", "rtx"), " -");
+  const auto is_product = [](const std::string& word) {
+    return ArchOfProduct(Split(word, '+')[0]) != Split(word, '+')[0];
+  };
+  std::erase_if(words, DescribesProduct);
+  if (!words.empty() && std::ranges::all_of(words, is_product)) return Join(words, " ");
+  return ReplaceAll(ReplaceAll(item, "RTX ", "RTX"), "rtx ", "rtx");
+}
+
 Strings ArchWords(std::string_view list) {
-  std::string text = ReplaceAll(ReplaceAll(list, "RTX ", "RTX"), "rtx ", "rtx");
+  std::string text(list);
   // Full-width semicolon and comma, and the no-break space of text copied from a web page.
   for (const char* separator : {"\xEF\xBC\x9B", "\xEF\xBC\x8C", "\xC2\xA0"}) {
     text = ReplaceAll(text, separator, ";");
   }
-  return SplitAny(ReplaceAll(text, " +", "+"), ";, \t\r\n\"'");
+  Strings items = SplitAny(ReplaceAll(text, " +", "+"), ";,\t\r\n\"'");
+  std::ranges::transform(items, items.begin(), BareProducts);
+  return SplitAny(Join(items, " "), " ");
 }
 
 bool DropPrefix(std::string_view& text, std::string_view prefix) {

@@ -32,6 +32,16 @@ TEST(CudaArchs, TakeEverySpellingThatPeopleUse) {
   EXPECT_EQ(Reparsed("H100,a100;RTX 4090+PTX B200"), "8.0 8.9+PTX 9.0 10.0");
 }
 
+TEST(CudaArchs, TakeTheNamesThatNvidiaSmiPrints) {
+  EXPECT_EQ(Reparsed("NVIDIA H100 80GB HBM3\nNVIDIA A100-SXM4-80GB\nTesla T4\n"), "7.5 8.0 9.0");
+  EXPECT_EQ(Reparsed("NVIDIA RTX A6000, NVIDIA GeForce RTX 4070 Ti SUPER"), "8.6 8.9");
+  EXPECT_EQ(ParseRocmArchs("AMD Instinct MI300X OAM;gfx90a:xnack-", ""),
+            (Strings{"gfx90a:xnack-", "gfx942"}));
+  for (const char* name : {"NVIDIA", "80GB", "NVIDIA H100 MIG", "RTX 6000 Ada", "8.0-9.0"}) {
+    EXPECT_THROW(Reparsed(name), InputError) << name;
+  }
+}
+
 TEST(CudaArchs, NameWhatTheyCannotRead) {
   for (const char* word :
        {"9.0b", "9.10", "8..0", "-80", "sm_", "+PTX", "gfx90a", "1.0", "9.0.1"}) {
