@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/version.h"
+#include "cli/habits.h"
 #include "cli/subcommand.h"
 
 namespace kiln::cli {
@@ -53,25 +54,56 @@ std::pair<const CLI::App*, const Subcommand*> Reached(const CLI::App& app, const
   return {&app, &self};
 }
 
-[[noreturn]] void ThrowUsageError(const CLI::App& app, const Subcommand& command,
-                                  const CLI::ParseError& error) {
-  std::string path = command.name;
-  for (const CLI::App* at = app.get_parent(); at != nullptr; at = at->get_parent()) {
-    path.insert(0, at->get_name() + " ");
-  }
-  const std::string help = fmt::format("see `{} --help`", path);
-  const Strings unknown = app.remaining();
-  if (unknown.empty()) throw InputError(error.what(), help);
-  Strings known;
+Strings NamesOfChildren(const Subcommand& command) {
+  Strings names;
   for (const Subcommand& child : command.children) {
-    if (!child.hidden) known.push_back(child.name);
+    if (!child.hidden) names.push_back(child.name);
   }
+  return names;
+}
+
+// "" if nothing is known of it.
+std::string HintForWord(const Subcommand& command, const std::string& word) {
+  if (std::string hint = HintForHabit(command.name, word); !hint.empty()) return hint;
+  if (word.size() <= 2) return "";  // It is one letter away from every short option.
+  Strings known = NamesOfChildren(command);
   for (const Option& option : command.options) {
     for (const std::string& name : Split(option.names, ',')) known.push_back(name);
   }
-  const std::string guess = ClosestMatch(Split(unknown[0], '=')[0], known);
+  const std::string guess = ClosestMatch(word, known);
+  return guess.empty() ? "" : fmt::format("did you mean '{}'?", guess);
+}
+
+[[noreturn]] void ThrowUsageError(const CLI::App& app, const Subcommand& command,
+                                  const CLI::ParseError& error) {
+  std::string path = command.name;
+  Strings misplaced;
+  for (const CLI::App* at = app.get_parent(); at != nullptr; at = at->get_parent()) {
+    path.insert(0, at->get_name() + " ");
+    if (misplaced.empty()) misplaced = at->remaining();
+  }
+  std::string help = fmt::format("see `{} --help`", path);
+  if (!command.children.empty()) {
+    help = fmt::format("choose from {}, or {}", Join(NamesOfChildren(command), ", "), help);
+  }
+  if (!misplaced.empty()) {
+    const std::string hint = HintForHabit("torchkiln", misplaced[0]);
+    throw InputError(fmt::format("'{}' stands before the command", misplaced[0]),
+                     hint.empty() ? fmt::format("write `{}` first", path) : hint);
+  }
+  const Strings unknown = app.remaining();
+  if (unknown.empty()) throw InputError(error.what(), help);
+  const std::string hint = HintForWord(command, Split(unknown[0], '=')[0]);
   throw InputError(fmt::format("`{}` does not take '{}'", path, unknown[0]),
-                   guess.empty() ? help : fmt::format("did you mean '{}'?", guess));
+                   hint.empty() ? help : hint);
+}
+
+// `torchkiln help build` becomes `torchkiln build --help`.
+void MoveHelpToEnd(int argc, char** argv) {
+  if (argc < 2 || argv[1] != std::string_view("help")) return;
+  static char flag[] = "--help";
+  argv[1] = flag;
+  std::rotate(argv + 1, argv + 2, argv + argc);
 }
 
 // CLI11 would split an argument such as "[a,b]", so another program's are kept from it. Returns the
@@ -108,8 +140,10 @@ int Dispatch(const std::vector<Subcommand>& commands, int argc, char** argv) {
   const Subcommand root{.name = "torchkiln", .children = commands};
   CLI::App app("Builds PyTorch's native GPU code: fast, within a memory budget, checked to load.",
                root.name);
-  app.set_version_flag("--version", fmt::format("torchkiln {}", ProgramVersion()));
+  app.footer("A compiler's name is a command too, as with ccache:\n  torchkiln nvcc -c kernel.cu");
+  app.set_version_flag("-V,--version", fmt::format("torchkiln {}", ProgramVersion()));
   AddCommands(app, commands);
+  MoveHelpToEnd(argc, argv);
   try {
     app.parse(TakeAfterDashes(commands, argc, argv), argv);
   } catch (const CLI::Success& request) {

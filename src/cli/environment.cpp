@@ -35,6 +35,10 @@ struct RebuildFlags {
   bool json = false;
 };
 
+const std::string& NameOfBroken(const BrokenPackage& package) {
+  return package.unfit.distribution.name;
+}
+
 void KeepNamed(const Strings& names, const project::Context& context,
                std::vector<BrokenPackage>& broken) {
   if (names.empty()) return;
@@ -48,7 +52,7 @@ void KeepNamed(const Strings& names, const project::Context& context,
     }
   }
   std::erase_if(broken, [&](const BrokenPackage& package) {
-    return std::ranges::count(normal, package.unfit.distribution.name) == 0;
+    return std::ranges::count(normal, NameOfBroken(package)) == 0;
   });
 }
 
@@ -88,6 +92,11 @@ int RunRebuild(RebuildFlags& flags) {
 
   std::vector<BrokenPackage> broken = project::environment::FindBrokenPackages(context);
   KeepNamed(flags.names, context, broken);
+  for (const std::string& name : flags.names) {
+    if (std::ranges::count(broken, package::NormalizeName(name), NameOfBroken) != 0) continue;
+    log::Info(fmt::format(
+        "{} fits; to build it all the same, run `torchkiln build SOURCE --install`", name));
+  }
   for (const auto& [unfit, source, obstacle, labelled] : broken) {
     const std::string line = audit::Printable(
         fmt::format("{} {}: {}; {}", unfit.distribution.name, unfit.distribution.version,
@@ -103,7 +112,8 @@ int RunRebuild(RebuildFlags& flags) {
   const std::string summary = session.Finish();
   if (flags.json) PrintJson({{"packages", BrokenAsJson(broken, outcomes)}});
   PrintPackageTable(outcomes);
-  if (broken.empty()) log::Info("every installed extension fits this environment");
+  if (broken.empty() && flags.names.empty())
+    log::Info("every installed extension fits this environment");
   if (!outcomes.empty()) {
     log::Info(fmt::format("mended {} of {} {}",
                           std::ranges::count(outcomes, true, &PackageOutcome::installed),

@@ -57,15 +57,15 @@ void ResolveSession(const Settings& settings, SessionOptions& session) {
   }
 }
 
-void ResolveMatrix(const Settings& settings, const std::string& lock,
+void ResolveMatrix(const Settings& settings, const std::string& lock, std::string& python,
                    project::BuildOptions& options) {
   toolchain::ProvisionPolicy& policy = options.matrix.policy;
   FillIfEmpty(options.matrix.torch, settings.Text("torch"));
   // Where Torch is installed for the build, or for several versions, so is `--python 3.12`.
-  if (const Strings versions = SplitAny(options.toolchain.python, ",; ");
+  if (const Strings versions = SplitAny(python, ",; ");
       !versions.empty() && std::ranges::all_of(versions, toolchain::IsPythonVersion) &&
       (versions.size() > 1 || !options.matrix.torch.empty())) {
-    FillIfEmpty(options.matrix.python, std::exchange(options.toolchain.python, ""));
+    FillIfEmpty(options.matrix.python, std::exchange(python, ""));
   }
   FillIfEmpty(options.matrix.python, settings.Text("python-version"));
   FillIfEmpty(options.cuda_version, settings.Text("cuda"));
@@ -252,9 +252,11 @@ void CompileFlags::UseVenvIn(const fs::path& folder) {
   // conda's base environment is active in every shell.
   const bool in_conda =
       !Lookup(env, "CONDA_PREFIX").empty() && Lookup(env, "CONDA_DEFAULT_ENV") != "base";
-  if (!toolchain.python.empty() || !Lookup(env, "VIRTUAL_ENV").empty() || in_conda) return;
+  if (!Lookup(env, "VIRTUAL_ENV").empty() || in_conda) return;
+  std::string& python = toolchain.python;
+  if (!python.empty() && !toolchain::IsPythonVersion(python)) return;
   std::error_code error;
-  if (fs::exists(folder / ".venv/bin/python", error)) toolchain.python = folder / ".venv";
+  if (fs::exists(folder / ".venv/bin" / ("python" + python), error)) python = folder / ".venv";
 }
 
 std::vector<Option> ProjectFlags::Describe() {
@@ -286,7 +288,7 @@ std::vector<Option> ProjectFlags::Describe() {
   const std::vector<Option> packages = {
       {"-e,--editable", "", "Build a folder in place and install it, with --real-paths", &editable},
       {"--patch", "FILE", "Apply this patch to a copy of the source", &options.python.patches},
-      {"--config-setting", "NAME=VALUE", "Pass this to its build backend",
+      {"-C,--config-setting,--config-settings", "NAME=VALUE", "Pass this to its build backend",
        &options.python.config_settings},
       {"--exclude", "PATTERN", "Leave this out of the copy of a folder", &options.python.exclude},
       {"--install", "", "Install the wheels, with what they need", &options.python.install},
@@ -330,6 +332,7 @@ void ProjectFlags::ResolveWith(const Settings& settings, const fs::path& project
   RefuseBadValues(options);
   log::SetVerbose(common.session.verbose);
   common.Resolve(settings);
+  ResolveMatrix(settings, lock, common.toolchain.python, options);
   common.UseVenvIn(project);
   common.UseVenvIn(fs::current_path());
   FillIfEmpty(output, settings.Path("output"));
@@ -337,7 +340,6 @@ void ProjectFlags::ResolveWith(const Settings& settings, const fs::path& project
   options.toolchain = common.toolchain;
   options.env = common.overrides;
   options.compile = common.compile();
-  ResolveMatrix(settings, lock, options);
   options.label = options.label || settings.Flag("label", false);
   ResolveHub(settings, options.hub);
   for (const std::string& pattern : settings.List("exclude"))

@@ -125,6 +125,14 @@ void SourceList::Resolve(ProjectFlags& flags) {
     }
     files_.emplace_back("uv.lock");
   }
+  // Least of all is its name to be looked up in an index.
+  for (const std::string& source : sources_) {
+    if (!source.ends_with(".txt") || Contains(source, "://") || fs::is_directory(source)) continue;
+    throw InputError(source + " is a text file, which is no SOURCE",
+                     source.ends_with("CMakeLists.txt")
+                         ? "name its folder, or put `torchkiln run --` before your cmake commands"
+                         : "for a list of requirements, write -r " + source);
+  }
   std::ranges::copy_if(sources_, std::back_inserter(files_), IsUvProjectOrLock);
   std::erase_if(sources_, IsUvProjectOrLock);
   if (sources_.size() == 1 && files_.empty()) {

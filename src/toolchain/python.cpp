@@ -38,6 +38,10 @@ class PythonFacts {
   std::map<std::string, Strings> values_;
 };
 
+std::string HowToInstall(const std::string& version) {
+  return fmt::format("`torchkiln build --python-version {}` installs one", version);
+}
+
 // The active environment's interpreter if it has that version, else one on PATH.
 fs::path LocateVersion(const std::string& version, const Environment& env) {
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
@@ -47,7 +51,7 @@ fs::path LocateVersion(const std::string& version, const Environment& env) {
   }
   if (const auto found = FindProgram("python" + version, env)) return Absolute(*found);
   throw InputError(fmt::format("--python: there is no python{} on PATH", version),
-                   fmt::format("`torchkiln build --python-version {}` installs one", version));
+                   HowToInstall(version));
 }
 
 fs::path LocateInterpreter(const std::string& requested, const Environment& env) {
@@ -70,7 +74,8 @@ fs::path LocateInterpreter(const std::string& requested, const Environment& env)
   throw InputError("there is no Python on PATH", kChoosePython);
 }
 
-ProbeResult AskInterpreter(const fs::path& executable, const Environment& env) {
+ProbeResult AskInterpreter(const fs::path& executable, const std::string& requested,
+                           const Environment& env) {
   const ProcessResult result = RunProcess(
       {.argv = {executable, "-B", "-c", std::string(Embedded("toolchain/data/probe_python.py"))},
        .env = env,
@@ -79,7 +84,7 @@ ProbeResult AskInterpreter(const fs::path& executable, const Environment& env) {
   if (!result.ok() || facts["version"].empty()) {
     throw InputError(fmt::format("{} is not a working Python 3.9 or newer\n{}", executable.string(),
                                  Trim(result.err)),
-                     kChoosePython);
+                     IsPythonVersion(requested) ? HowToInstall(requested) : kChoosePython);
   }
   ProbeResult probe{.answer = result.out, .watched = {executable}};
   for (const std::string& path : facts.All("watch")) probe.watched.emplace_back(path);
@@ -122,7 +127,8 @@ Python FindPython(store::Store& store, const std::string& requested, const Envir
     key.push_back(Lookup(env, name));
   }
   if (!Lookup(env, "PYTHONPATH").empty()) key.push_back(fs::current_path());  // It may be relative.
-  const PythonFacts facts(Remember(store, key, [&] { return AskInterpreter(executable, env); }));
+  const PythonFacts facts(
+      Remember(store, key, [&] { return AskInterpreter(executable, requested, env); }));
 
   Python python{.executable = facts["executable"],
                 .version = Version::Leading(facts["version"]),

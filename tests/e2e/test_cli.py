@@ -58,6 +58,44 @@ def test_a_mistyped_word_gets_a_suggestion(kiln):
 
 
 @pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("", "choose from build, rebuild, "),
+        ("cache", "choose from info, verify, trim, clear"),
+        ("cache purge", "torchkiln cache clear"),
+        ("install demo", "build PACKAGE --install"),
+        ("uv build", "torchkiln run --"),
+        ("-q build demo", "write `torchkiln build` first"),
+        ("build demo --no-build-isolation", "leave it out"),
+        ("build demo --index-url=links", "PIP_INDEX_URL"),
+        ("build demo -x", "see `torchkiln build --help`"),
+        ("build requirements.txt", "write -r requirements.txt"),
+        ("build demo absent.txt", "write -r absent.txt"),
+    ],
+)
+def test_a_habit_from_pip_is_told_what_to_type(kiln, tmp_path, words, hint):
+    (tmp_path / "requirements.txt").write_text("demo\n")
+    assert hint in kiln(*words.split(), cwd=tmp_path, status=2).stderr.partition("hint:")[2]
+
+
+def test_help_is_also_a_command(kiln):
+    for command in ([], ["build"], ["cache", "trim"]):
+        assert kiln("help", *command).stdout == kiln(*command, "--help").stdout
+
+
+def test_a_python_version_means_the_venv_here_if_that_has_it(kiln, small_torch, tmp_path):
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    (tmp_path / ".venv").symlink_to(small_torch.root)
+    plan = ["plan", write_kernel(tmp_path / "k"), "--backend=cpu", "--python"]
+    where = {"env": {"VIRTUAL_ENV": "", "CONDA_PREFIX": ""}, "cwd": tmp_path}
+    assert str(tmp_path / ".venv") in str(kiln.json(*plan, version, **where)["python"])
+
+    (tmp_path / "python3.98").symlink_to(shutil.which("false"))  # As pyenv's shims can be.
+    where["env"]["PATH"] = f"{tmp_path}:{kiln.env['PATH']}"
+    assert "--python-version 3.98" in kiln(*plan, "3.98", status=2, **where).stderr
+
+
+@pytest.mark.parametrize(
     ("words", "expected"),
     [
         (["d"], ["doctor"]),

@@ -125,6 +125,7 @@ def test_rebuild_mends_what_a_new_torch_broke(place):
     git(repository, "commit", "-am", "second")
     names = ("cloned", "indexed", "local")
     assert place("rebuild") == {}
+    assert place("rebuild", "Local") == {} and "Local fits; " in place.said
 
     place.set_torch("2.12.0", "renamed")
     assert not any(map(place.loads, names))
