@@ -33,6 +33,7 @@ ifndef BENCH
 	@scripts/setup.sh packages test
 	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/hits.py --program $(TORCHKILN_PROGRAM)
+	$(PYTHON) bench/environment.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/scale.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/time_left.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/audit_speed.py --program $(TORCHKILN_PROGRAM)
@@ -44,7 +45,9 @@ corpus: build
 	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
 ifndef CORPUS
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
+	$(MAKE) dist
 	$(PYTHON) corpus/install.py
+	$(PYTHON) corpus/publish.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) corpus/on_demand.py --program $(TORCHKILN_PROGRAM)
 endif
 
