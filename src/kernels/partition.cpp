@@ -15,7 +15,11 @@ constexpr std::size_t kTokensOfUnrolledLoop = 200;
 constexpr std::size_t kManyInstances = 24;    // Of one template.
 constexpr std::size_t kEnoughInstances = 64;  // Of all such.
 constexpr std::size_t kInstancesPerPart = 32;
-constexpr std::size_t kMostParts = 12;
+// A part repeats about 2% of its source's work for each architecture. Architectures already run
+// side by side, so with more of them fewer parts fill a workstation.
+constexpr std::size_t kRunsOfCicc = 18;
+constexpr std::size_t kFewestParts = 4;
+constexpr std::size_t kMostParts = 9;
 
 prune::Zone ZoneOfHeader(std::string_view file) {
   const bool is_library =
@@ -94,10 +98,11 @@ std::vector<Instances> GroupByTemplate(const Instances& all,
   return total >= kEnoughInstances ? groups : std::vector<Instances>();
 }
 
-std::vector<Instances> Partition(const std::vector<Instances>& groups) {
+std::vector<Instances> Partition(const std::vector<Instances>& groups, std::size_t architectures) {
   std::size_t total = 0;
   for (const Instances& group : groups) total += group.size();
-  const std::size_t size = std::max(kInstancesPerPart, (total + kMostParts - 1) / kMostParts);
+  const std::size_t wanted = std::clamp(kRunsOfCicc / architectures, kFewestParts, kMostParts);
+  const std::size_t size = std::max(kInstancesPerPart, (total + wanted - 1) / wanted);
   std::vector<Instances> parts;
   for (const Instances& group : groups) {
     // Dealt out in turn, since instances with like names cost alike.

@@ -25,7 +25,7 @@ std::vector<Instances> GroupByTemplate(const Instances& all,
                                        const std::set<std::string>& templates);
 
 // Each part has instances of one template, so that an edit of another leaves its PTX as it is.
-std::vector<Instances> Partition(const std::vector<Instances>& groups);
+std::vector<Instances> Partition(const std::vector<Instances>& groups, std::size_t architectures);
 
 // The kernels whose machine code could depend on what else is in their module. A function that was
 // not inlined is optimised for all its callers. The address of a variable, a string or an external

@@ -98,7 +98,7 @@ class Splitter {
   }
 
   Task<Substitutes> Split() {
-    parts_ = kernels::Partition(groups_);
+    parts_ = kernels::Partition(groups_, source_.cicc_stages().size());
     Instances rest = all_;
     std::vector<Strings> names;
     for (const Instances& part : parts_) {
