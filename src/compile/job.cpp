@@ -26,7 +26,15 @@ Job::Job(Services& services, const Request& request, const Invocation& invocatio
       scratch(services.engine.store().MakeScratch()),
       subject(SubjectOf(request, invocation, map)),
       why_missed_(std::move(why_missed)),
-      recorder_(files, map) {}
+      recorder_(files, map) {
+  // The paths that options name as such are mapped in the key. Any other may reach the compiler.
+  for (const Argument& option : invocation.options) {
+    const bool is_prefix_map = Contains(option.name, "-prefix-map=");
+    if (!option.NamesPath() && !is_prefix_map)
+      recorder_.NotePathsIn(option.name + " " + option.value);
+  }
+  for (const auto& [name, value] : env.keyed) recorder_.NotePathsIn(value);
+}
 
 engine::Work Job::WorkOf(std::string kind, std::string detail) const {
   return {.kind = std::move(kind), .subject = subject, .detail = std::move(detail)};
@@ -125,13 +133,6 @@ void Job::Conclude(const Digest& key, Result& result) {
   for (const fs::path& tool : tools_) recorder_.AddFile(tool, Read::kOtherFile);
   for (const std::string& file : wrapping.files) recorder_.AddFile(file, Read::kOtherFile);
   recorder_.AddVariables(wrapping.variables);
-  // The paths that options name as such are mapped in the key. Any other may reach the compiler.
-  for (const Argument& option : invocation.options) {
-    const bool is_prefix_map = Contains(option.name, "-prefix-map=");
-    if (!option.NamesPath() && !is_prefix_map)
-      recorder_.NotePathsIn(option.name + " " + option.value);
-  }
-  for (const auto& [name, value] : env.keyed) recorder_.NotePathsIn(value);
   for (const auto& [kind, program] : programs_) {
     if (!program.has_value()) continue;
     ++result.steps;

@@ -44,6 +44,15 @@ class KeyWriter {
                                              : ccbin);
   }
 
+  void AddVariables(const StepEnvironment& env, bool links) {
+    for (const auto& [name, value] : env.keyed) Add(name + "=" + value);
+    for (const auto& [name, value] : env.searches) {
+      if (name == "LIBRARY_PATH" && !links) continue;
+      Add(name);
+      for (const std::string& folder : Split(value, ':')) AddPath(folder);
+    }
+  }
+
   Digest Finish() const { return hasher_.Finish(); }
 
  private:
@@ -84,12 +93,19 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
     if (!HasArgument(invocation.options, {"-ccbin"}))
       key.AddHostCompiler(ccbin.empty() ? "gcc" : ccbin);
   }
-  for (const auto& [name, value] : env.keyed) key.Add(name + "=" + value);
-  for (const auto& [name, value] : env.searches) {
-    if (name == "LIBRARY_PATH" && !links) continue;
-    key.Add(name);
-    for (const std::string& folder : Split(value, ':')) key.AddPath(folder);
-  }
+  key.AddVariables(env, links);
+  return key.Finish();
+}
+
+Digest PreprocessKey(const Job& job, const fs::path& driver, const Arguments& options) {
+  KeyWriter key(job.services.engine.store(), job.request, job.map);
+  key.Add(ProgramDigest());
+  key.AddProgram(driver);
+  for (const Argument& option : options) key.AddOption(option);
+  for (const Root& root : job.map.roots()) key.Add(root.name);
+  key.AddPath(".");
+  key.AddPath(job.invocation.source);
+  key.AddVariables(job.env, false);
   return key.Finish();
 }
 

@@ -10,4 +10,7 @@ namespace kiln::compile {
 Digest CommandKey(Services& services, const Request& request, const Invocation& invocation,
                   const PathMap& map);
 
+// Of one run of the preprocessor on the job's source, apart from what the files hold.
+Digest PreprocessKey(const Job& job, const fs::path& driver, const Arguments& options);
+
 }  // namespace kiln::compile

@@ -8,6 +8,7 @@
 #include <ctime>
 #include <fstream>
 #include <thread>
+#include <unordered_set>
 
 #include "base/memo.h"
 
@@ -124,6 +125,10 @@ void ReadRecorder::AddListing(const std::string& path) {
   if (!fingerprint || !IsUnchanged(path)) MarkUnreliable(path + " changed while it was in use");
 }
 
+void ReadRecorder::Adopt(const std::vector<Read>& reads) {
+  adopted_.insert(adopted_.end(), reads.begin(), reads.end());
+}
+
 void ReadRecorder::AddVariables(const Strings& names) {
   const std::string joined = Join(names, " ");
   reads_.push_back({Read::kVariables, files_.FingerprintOfVariables(joined), joined});
@@ -145,7 +150,14 @@ void ReadRecorder::MarkUnreliable(std::string reason) {
 
 std::vector<Read> ReadRecorder::reads() const {
   std::vector<Read> all = reads_;
-  for (const Read& read : reads_) {
+  if (!adopted_.empty()) {
+    std::unordered_set<std::string> known;
+    const auto is_new = [&](const Read& read) { return known.insert(FormatReads({read})).second; };
+    std::ranges::for_each(reads_, is_new);
+    std::ranges::copy_if(adopted_, std::back_inserter(all), is_new);
+  }
+  for (std::size_t index = 0, count = all.size(); index < count; ++index) {
+    const Read read = all[index];
     const auto reaches = [&](const std::string& path) {
       return read.path.starts_with(path) ||
              (read.kind == Read::kNoFolder && path.starts_with(read.path));

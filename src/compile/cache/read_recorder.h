@@ -22,6 +22,8 @@ class ReadRecorder {
   void AddFile(const std::string& path, Read::Kind kind);
   // All that a step was seen to do, except in its `scratch` folders.
   void AddObserved(const engine::Observation& observation, const std::vector<fs::path>& scratch);
+  // Those of an earlier run, which have been found to hold since this was constructed.
+  void Adopt(const std::vector<Read>& reads);
   void AddVariables(const Strings& names);
   // A read inside a root is checked in whichever checkout the command next runs in. That is wrong
   // for `#include "/home/u/p/v.h"`, which a copy of p still takes from p. So where a file or an
@@ -49,6 +51,7 @@ class ReadRecorder {
   std::unordered_map<std::string, std::uint64_t> inodes_;  // Of the files that were opened.
   std::set<std::string> spelled_out_;
   std::vector<Read> reads_;
+  std::vector<Read> adopted_;
   std::string unreliable_;
 };
 

@@ -53,7 +53,8 @@ class HostSource {
                           .options = command.options,
                           .language = command.language,
                           .source = job.invocation.source,
-                          .is_optional = true}) {}
+                          .is_optional = true,
+                          .is_for_pruning = PruningFor(job, command.options).has_value()}) {}
 
   // Unpruned text is compiled only for a cluster, which cannot run a step that reads the user's
   // files. Here its size tells what time and memory the source's own text will take.

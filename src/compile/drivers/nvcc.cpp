@@ -85,7 +85,8 @@ struct NvccSource {
                          .language = command.language,
                          .source = job.invocation.source,
                          .pass = stage.arch.empty() ? prune::Pass::kHost : prune::Pass::kDevice,
-                         .detail = stage.arch});
+                         .detail = stage.arch,
+                         .is_for_pruning = PruningFor(job, host.options).has_value()});
   }
 
   const NvccPlan plan;

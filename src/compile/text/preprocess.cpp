@@ -8,7 +8,10 @@
 namespace kiln::compile {
 namespace {
 
-constexpr const char* kTextName = "text.ii";
+constexpr const char* kRestName = "rest";
+constexpr const char* kTextName = "text.ii";  // The run's output, and then the whole text, mapped.
+constexpr std::uint64_t kLargestSplitSource = 1 << 20;
+constexpr std::size_t kSmallestSavedHead = 4 << 20;  // Less takes a few tenths of a second.
 
 PathMap MapFor(const Job& job, const std::optional<fs::path>& generated_in) {
   if (!generated_in) return job.map;
@@ -25,18 +28,66 @@ Preprocess::Preprocess(Job& job, Plan plan)
       map_(MapFor(job, plan_.generated_in)),
       folder_(job.scratch.path()),
       program_(engine::Then(
-          {}, [this] { return job_.Program(MakeStep()); },
-          job.EstimateOf("preprocess", plan_.detail, 1))) {}
+          {}, [this] { return Start(); }, job.EstimateOf("preprocess", plan_.detail, 1))) {}
 
-engine::Step Preprocess::MakeStep() {
+Task<engine::StepResult> Preprocess::Start() {
+  // --verify trusts nothing that it need not.
+  if (plan_.is_for_pruning && !plan_.tool.is_clang && !job_.services.options.verify &&
+      !job_.wrapping.looks_in_cwd) {
+    parts_ = SplitSource(ReadForCommand(job_.request.cwd / plan_.source, kLargestSplitSource,
+                                        job_.request.confinement)
+                             .value_or(""));
+  }
+  if (parts_) {
+    heads_.emplace(job_, plan_.tool, plan_.options, plan_.language,
+                   plan_.pass == prune::Pass::kHost, *parts_);
+    std::optional<SavedHead> head = heads_->Find();
+    if (const auto input =
+            head ? InputForRest(head->definitions, plan_.source, *parts_) : std::nullopt)
+      return RunOnRest(std::move(*head), *input);
+  }
+  return job_.Program(MakeStep(false));
+}
+
+// If anything is amiss, even a warning, the source itself is preprocessed after all.
+Task<engine::StepResult> Preprocess::RunOnRest(SavedHead head, const std::string& input) {
+  WriteFile(folder_ / kRestName, input);
+  const Task<engine::StepResult> ran = job_.Program(MakeStep(true));
+  return engine::Finally({ran}, [this, ran, head = std::move(head)]() mutable {
+    took_saved_head_ = ran.ok() && ReadPreprocessorMessages(ran->err).diagnostics.empty() &&
+                       TakeRest(std::exchange(head, {}));
+    return took_saved_head_ ? ran : job_.Program(MakeStep(false));
+  });
+}
+
+bool Preprocess::TakeRest(const SavedHead& head) {
+  const SplitOutput output =
+      SplitPreprocessed(ReadFile(folder_ / kTextName), plan_.source, parts_->head_lines);
+  const MappedText rest = MapPreprocessed(output.rest, map_, plan_.pass == prune::Pass::kHost);
+  if (!output.rest_stands_alone || rest.names_other_files || rest.has_pragma_on_macros)
+    return false;
+  WriteFile(folder_ / kTextName, head.text + rest.text);
+  job_.Record([&](ReadRecorder& recorder) {
+    recorder.AddFile(plan_.source, Read::kUserFile);
+    recorder.NotePathsIn(parts_->head + parts_->rest);
+    recorder.Adopt(head.reads);
+  });
+  job_.RecordObserved(*observer_);
+  return true;
+}
+
+engine::Step Preprocess::MakeStep(bool for_rest) {
   // Our prefix maps come first, so that the user's own win.
   Strings argv = {plan_.tool.driver};
   for (const Root& root : map_.roots()) {
     const std::string& path = root.path.native();
     argv.push_back("-fmacro-prefix-map=" + path + "/=" + map_.Map(path) + "/");
   }
-  for (const Argument& option : plan_.options) option.AppendTo(argv);
+  for (const Argument& option : plan_.options) {
+    if (!for_rest || !option.Is({"-include", "-imacros"})) option.AppendTo(argv);
+  }
   argv.insert(argv.end(), {"-E", "-Wp,-v"});
+  if (parts_) argv.emplace_back("-dD");
   if (plan_.tool.is_clang) {
     argv.push_back("-Qunused-arguments");
   } else {
@@ -44,9 +95,12 @@ engine::Step Preprocess::MakeStep() {
     // It then looks for precompiled headers as a compile would.
     if (plan_.is_optional) argv.emplace_back("-fpch-preprocess");
   }
-  argv.insert(argv.end(), {"-x", plan_.language, plan_.source, "-o", folder_ / kTextName});
+  const std::string input = for_rest ? (folder_ / kRestName).string() : plan_.source;
+  argv.insert(argv.end(), {"-x", plan_.language, input, "-o", folder_ / kTextName});
 
-  engine::Step step = job_.OpenStep(job_.WorkOf("preprocess", plan_.detail), std::move(argv));
+  const std::string detail(Trim(plan_.detail + (for_rest ? " after its includes" : "")));
+  engine::Step step = job_.OpenStep(job_.WorkOf("preprocess", detail), std::move(argv));
+  if (for_rest) step.work.guessed_seconds = 0.1;
   step.work.guessed_memory_bytes = 200 << 20;
   if (plan_.generated_in) step.cwd = plan_.generated_in;
   observer_ = &job_.Observe(step);
@@ -71,28 +125,49 @@ Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& devic
   });
 }
 
-SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
+std::string Preprocess::MapOutput() {
   // cicc would put its working folder before a relative name. The host compiler needs one, to
   // quote source lines through the links in its folder.
   const bool is_host = plan_.pass == prune::Pass::kHost;
-  MappedText mapped = MapPreprocessed(ReadFile(folder_ / kTextName), map_, is_host);
+  SplitOutput output{.head = ReadFile(folder_ / kTextName)};
+  if (parts_) output = SplitPreprocessed(output.head, plan_.source, parts_->head_lines);
+  MappedText mapped = MapPreprocessed(output.head, map_, is_host);
+  const MappedText rest = MapPreprocessed(output.rest, map_, is_host);
+  mapped.files.insert(mapped.files.end(), rest.files.begin(), rest.files.end());
+  names_other_files_ = mapped.names_other_files || rest.names_other_files;
+  has_pragma_on_macros_ = mapped.has_pragma_on_macros || rest.has_pragma_on_macros;
+  RecordReads(mapped);
+  if (parts_ && mapped.text.size() >= kSmallestSavedHead && output.rest_stands_alone &&
+      !names_other_files_ && !has_pragma_on_macros_ && !reads_more_than_text_ &&
+      Diagnostics().empty()) {
+    heads_->Save(mapped.text, output.definitions);
+  }
+  mapped.text += rest.text;
+  WriteFileAtomically(folder_ / kTextName, mapped.text);
+  return std::move(mapped.text);
+}
+
+SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
   const prune::ZoneOfFile zones = Zones(map_, ReadPreprocessorMessages(program_->err).folders);
-  std::call_once(recorded_, [&] {
-    RecordReads(mapped);
-    if (is_host && job_.invocation.language == "cu" && !plan_.generated_in) {
-      job_.NoteDeclarations(DigestOfDeclarations(mapped.text, zones));
+  std::string text;
+  std::call_once(mapped_, [&] {
+    text = took_saved_head_ ? ReadFile(folder_ / kTextName) : MapOutput();
+    if (plan_.pass == prune::Pass::kHost && job_.invocation.language == "cu" &&
+        !plan_.generated_in) {
+      job_.NoteDeclarations(DigestOfDeclarations(text, zones));
     }
   });
   if (plan_.is_optional) {
-    if (mapped.names_other_files || mapped.has_pragma_on_macros || reads_more_than_text_) return {};
-  } else if (mapped.names_other_files) {
+    if (names_other_files_ || has_pragma_on_macros_ || reads_more_than_text_) return {};
+  } else if (names_other_files_) {
     throw Unsupported("it embeds another file");
-  } else if (mapped.has_pragma_on_macros && plan_.language == "hip") {  // nvcc loses them too.
+  } else if (has_pragma_on_macros_ && plan_.language == "hip") {  // nvcc loses them too.
     throw Unsupported("a pragma in it may depend on macros");
   }
-  if (!pruning) return {job_.OnDisk(std::move(mapped.text))};
-  prune::Pruned pruned = prune::Prune(mapped.text, zones, {plan_.pass, *pruning, device_variables});
-  job_.services.engine.accounts().NotePruned(mapped.text.size(), pruned.text.size());
+  if (text.empty()) text = ReadFile(folder_ / kTextName);
+  if (!pruning) return {job_.OnDisk(std::move(text))};
+  prune::Pruned pruned = prune::Prune(text, zones, {plan_.pass, *pruning, device_variables});
+  job_.services.engine.accounts().NotePruned(text.size(), pruned.text.size());
   return {job_.OnDisk(std::move(pruned.text)), pruned.changed, std::move(pruned.dropped_bodies),
           std::move(pruned.device_variables)};
 }

@@ -7,6 +7,7 @@
 
 #include "compile/job.h"
 #include "compile/text/preprocessed.h"
+#include "compile/text/saved_head.h"
 #include "prune/prune.h"
 
 namespace kiln::compile {
@@ -23,6 +24,7 @@ struct SourceText {
 };
 
 // One run of the preprocessor, and the texts that stages get from it. Make it with Job::Make.
+// If the store has the source's head (head.h), the run is on the rest alone.
 class Preprocess {
  public:
   struct Plan {
@@ -37,6 +39,7 @@ class Preprocess {
     // The caller can compile the source itself. So a text that cannot stand for its source is left
     // empty, where otherwise it is Unsupported.
     bool is_optional = false;
+    bool is_for_pruning = false;
   };
 
   Preprocess(Job& job, Plan plan);
@@ -49,7 +52,11 @@ class Preprocess {
   Task<SourceText> Text(Pruning pruning, const Task<SourceText>& device_half = {});
 
  private:
-  engine::Step MakeStep();
+  Task<engine::StepResult> Start();
+  Task<engine::StepResult> RunOnRest(SavedHead head, const std::string& input);
+  bool TakeRest(const SavedHead& head);
+  engine::Step MakeStep(bool for_rest);
+  std::string MapOutput();
   SourceText MakeText(Pruning pruning, const Strings& device_variables);
   void RecordReads(const MappedText& mapped);
 
@@ -57,10 +64,15 @@ class Preprocess {
   const Plan plan_;
   const PathMap map_;
   const TempDir folder_;
-  const Task<engine::StepResult> program_;
+  std::optional<SourceParts> parts_;  // These two are there if the head may be saved.
+  std::optional<HeadCache> heads_;
   const engine::Observer* observer_ = nullptr;
-  std::once_flag recorded_;
+  std::once_flag mapped_;
+  bool took_saved_head_ = false;
+  bool names_other_files_ = false;
+  bool has_pragma_on_macros_ = false;
   bool reads_more_than_text_ = false;
+  const Task<engine::StepResult> program_;  // Last, since it may start at once.
 };
 
 }  // namespace kiln::compile

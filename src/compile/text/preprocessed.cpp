@@ -26,7 +26,7 @@ bool IsDigitSeparator(std::string_view text, std::size_t quote) {
 }
 
 // Steps over the code from `at` to the next line that starts with '#' outside any literal.
-std::size_t SkipCode(std::string_view text, std::size_t at, MappedText& result) {
+std::size_t SkipCode(std::string_view text, std::size_t at, bool& names_other_files) {
   for (; at < text.size(); ++at) {
     at += std::strcspn(text.data() + at, "#\"'");
     if (at >= text.size()) break;
@@ -34,9 +34,7 @@ std::size_t SkipCode(std::string_view text, std::size_t at, MappedText& result) 
     if (text[at] != '"' && text[at] != '\'') continue;
     if (text[at] == '\'' && IsDigitSeparator(text, at)) continue;
     const std::string_view literal = text.substr(at, prune::EndOfLiteral(text, at) - at);
-    if (Contains(literal, ".incbin") || Contains(literal, ".include ")) {
-      result.names_other_files = true;
-    }
+    if (Contains(literal, ".incbin") || Contains(literal, ".include ")) names_other_files = true;
     at += literal.size() - 1;
   }
   return text.size();
@@ -95,6 +93,11 @@ bool IsPragmaOnMacros(std::string_view line, bool in_system_file) {
 
 }  // namespace
 
+std::size_t StartOfDirective(const std::string& text, std::size_t at) {
+  bool unused = false;
+  return SkipCode(text, at, unused);
+}
+
 MappedText MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names) {
   const std::string_view text = whole;  // Its final NUL stops strcspn.
   MappedText result;
@@ -102,7 +105,7 @@ MappedText MapPreprocessed(const std::string& whole, const PathMap& map, bool re
   result.text.reserve(text.size());
   bool in_system_file = false;
   for (std::size_t at = 0; at < text.size();) {
-    const std::size_t hash = SkipCode(text, at, result);
+    const std::size_t hash = SkipCode(text, at, result.names_other_files);
     const std::size_t end = std::min(text.find('\n', hash), text.size());
     const std::string_view line = text.substr(hash, end - hash);
     result.text += text.substr(at, hash - at);

@@ -23,6 +23,9 @@ struct MappedText {
   bool has_pragma_on_macros = false;  // One that may expand or define macros, which are gone.
 };
 
+// From `at` on, the first line that starts with '#' outside any literal, or the end.
+std::size_t StartOfDirective(const std::string& text, std::size_t at);
+
 // Maps the line markers. With `relative_names` the mapped names lose their leading slash.
 MappedText MapPreprocessed(const std::string& whole, const PathMap& map, bool relative_names);
 
