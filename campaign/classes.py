@@ -178,7 +178,38 @@ def implicit_call(d: Draft) -> None:
     d.embed("0", opening=f"for (int v : {space}::Range()) return v;")
 
 
+def doubted_call(d: Draft) -> None:
+    """A call that counting its arguments, or their types, could take for another function's."""
+    space = d.space()
+    declarations, expression = d.pick(
+        ("struct S { int f(int, int = 2) { return 1; } int f() { return 0; } };", "@::S().f(1)"),
+        ("struct S { int f(int = 1); }; inline int S::f(int) { return 1; }", "@::S().f()"),
+        ("struct S { int f(int) { return 1; } };", "(@::S().*&@::S::f)(1)"),
+        ("struct S { int f(int) { return 1; } };", "(@::S().*&decltype(@::S())::f)(1)"),
+        ("struct S { static int f(int) { return 1; } };", "(+@::S().f)(1)"),
+        ("inline int f(bool, bool) { return 1; }", "@::f(kSmall < 1, 2 > kSmall)"),
+        ("inline int f(int, int) { return 1; }", "[](auto... x) { return @::f(x...); }(1, 2)"),
+        (
+            "struct A { A(int) {} }; inline int f(A) { return 1; } int f(char*);",
+            "@::f(1)",
+        ),
+        ("struct S {}; struct A { A(S) {} }; inline int f(A, int) { return 1; }", "f(@::S(), 1)"),
+        (
+            "struct P { P(int) {} virtual int g() { return 1; } }; int f(const P&);",
+            "@::f(1)",
+        ),
+        (
+            "struct P { virtual void g(); int operator()() { return 1; } }; P& get();",
+            "@::get()()",
+        ),
+        ("inline int f(Any) { return 0; } inline auto make() { return [] {}; }", "f(@::make())"),
+    )
+    d.add(declarations, space)
+    d.embed(expression.replace("@", space))
+
+
 PROBES = (
+    doubted_call,
     *[detection, specialisation] * 2,
     cast,
     layout,

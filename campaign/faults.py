@@ -78,6 +78,11 @@ FAULTS = {
         "true",
     ),
     "instantiation-registers-nothing": ("effects", "|| Registers(decl) ||", "||"),
+    "any-type-makes-a-table": ("tables", "&& HasPlainType(decl) &&", "&&"),
+    "any-value-makes-a-table": ("tables", "&& IsPlainValue(at + 1, decl.end - 1)", ""),
+    "tables-make-no-calls": ("tables", "!fits || is_call", "!fits"),
+    "unread-names-hide-nothing": ("tables", "unknown_[tokens_[at]] = true;", ";"),
+    "exported-tables-can-go": ("tables", "!decl.Has(Decl::kIsStatic | Decl::kIsConst) ||", ""),
     "trap-is-silent": ("prune", '"{" + trap + "();}"', '"{__builtin_trap();}"'),
     "dropped-conversion-is-unlisted": (
         "prune",

@@ -85,4 +85,46 @@ def explicit_instantiation(d: Draft) -> None:
     d.add(f"template struct {space}::Box<int>;", library=d.chance(50))
 
 
-PROBES = (static_variable, static_variable, instantiation, instantiation, explicit_instantiation)
+def table(d: Draft) -> None:
+    """A variable that looks like a C table. Often something in its type or its value runs code."""
+    space = d.space()
+    d.add(
+        "int next(); inline int first() { return 1; } typedef int (*Call)(); "
+        "struct Up { Up(); Up(int); }; struct Down { int n; ~Down(); }; "
+        "struct Counts { operator int() const; operator Call() const; }; "
+        'extern Counts counts; const char label[] = "x";',
+        space,
+    )
+    member = d.pick(
+        *["", "int more[2];", "Up* up;"] * 3,
+        "Up up;",
+        "Down const down;",
+        "Up *up, other;",
+        "Up ups[2];",
+        "int n = next();",
+        "struct In { Down down; } in;",
+    )
+    body = f"{{ const char* name; Call call; int flags; {member} }}"
+    row = d.pick(
+        f"struct Row {body};",
+        f"typedef struct {body} Row;",
+        f"struct Inner {body}; typedef struct Inner Row;",
+    )
+    before, call, flags = d.pick(
+        *[("", "first", "1 | (1 << 2)"), ("", "reinterpret_cast<Call>(first)", "sizeof(Up)")] * 3,
+        ("", "first", "next()"),
+        ("", "first", "(next)()"),
+        ("", "first", "(*next)()"),
+        ("", "first", "counts"),
+        ("", "first", "static_cast<int>(counts)"),
+        ("extern Counts first;", "first", "0"),
+        ("extern Counts other, first;", "first", "0"),
+    )
+    linkage = d.pick("static", "static", "const", "static const", "extern const", "")
+    value = f"{{label, {call}, {flags}}}"
+    variable = d.pick(f"row = {value}", f"rows[] = {{{value}, {value}}}")
+    d.add(row, space)
+    d.add(f"{before} {linkage} Row {variable};", f"{space}::in")
+
+
+PROBES = (*[static_variable, instantiation, table] * 2, explicit_instantiation)

@@ -19,6 +19,14 @@ constexpr std::string_view kImplicitMembers =
     "get_return_object get_return_object_on_allocation_failure initial_suspend final_suspend "
     "unhandled_exception return_void return_value yield_value await_transform await_ready "
     "await_suspend await_resume from_address from_promise address";
+// The member functions that the standard library calls on other people's types: those of
+// allocators, containers, locks, character traits, clocks, generators, pointers and formatters.
+constexpr std::string_view kRequiredByStandard =
+    "allocate deallocate construct destroy max_size select_on_container_copy_construction cbegin "
+    "cend rbegin rend size data empty swap front back push_back push_front pop_back pop_front "
+    "insert erase clear emplace emplace_back reserve lock unlock try_lock try_lock_for "
+    "try_lock_until lock_shared unlock_shared try_lock_shared assign eq lt compare length find "
+    "move copy eof now zero min max generate pointer_to to_address base parse format";
 
 }  // namespace
 
@@ -52,15 +60,25 @@ void Demand::UseWhatCompilersAssume() {
     }
   };
   level_ = kUsed;
+  for_each(kRequiredByStandard, [&](Symbol name) { names[name].is_required_by_standard = true; });
   for_each(kImplicitInStd, [&](Symbol name) { use_entities(name, true); });
   for_each(kImplicitCalls, [&](Symbol name) { UseCall(name); });
   for_each(kImplicitMembers, [&](Symbol name) { UseMember(name); });
+  for (const std::string_view words : {kImplicitInStd, kImplicitCalls, kImplicitMembers})
+    for_each(words, [&](Symbol name) { AllowAnyCall(name); });
   for (const Symbol name : tokens.pragma_names) {
+    AllowAnyCall(name);
     use_entities(name, false);
     UseMember(name);
     UseName(name, 0);
     UseLoosely(name);
   }
+}
+
+void Demand::AllowAnyCall(Symbol name) {
+  Name& state = names[name];
+  changed_ = changed_ || (state.member_arities & state.other_arities) != kAnyArity;
+  state.member_arities = state.other_arities = kAnyArity;
 }
 
 void Demand::UseOperatorsIn(const ScopeSet& set) {
@@ -88,7 +106,13 @@ Level Demand::LevelOfMention(EntityId entity, Mention mention) const {
   if (level_ == kHeld) return kHeld;  // A base of a class that is held.
   switch (mention) {
     case Mention::kPointedAt: return kHeld;
-    case Mention::kConstReference: return IsConvertibleTo(outline_, entity) ? kUsed : kHeld;
+    case Mention::kConstReference: {
+      const auto is_polymorphic = [&](DeclId id) { return IsPolymorphic(outline_, id); };
+      return IsConvertibleTo(outline_, entity) &&
+                     std::ranges::none_of(outline_.scopes[entity].decls, is_polymorphic)
+                 ? kUsed
+                 : kHeld;
+    }
     default: return kUsed;
   }
 }
@@ -100,6 +124,19 @@ void Demand::UseEntity(EntityId entity, Mention mention) {
 void Demand::UseCall(Symbol name) { Lift(names[name].called, Strength()); }
 
 void Demand::UseMember(Symbol name) { Lift(names[name].member, Strength()); }
+
+void Demand::UseUnlikelyMember(Symbol name) { Lift(names[name].member, kDeclared); }
+
+void Demand::UseArities(Symbol name, Arities of_members, Arities of_others) {
+  if (Strength() != kUsed) return;
+  Name& state = names[name];
+  Arities& members = zone_ == Zone::kStandard && !state.is_required_by_standard
+                         ? state.standard_arities
+                         : state.member_arities;
+  changed_ = changed_ || (of_members & ~members) != 0 || (of_others & ~state.other_arities) != 0;
+  members |= of_members;
+  state.other_arities |= of_others;
+}
 
 void Demand::UseOwnMember(Symbol class_name, Symbol name) {
   names[name].is_own_member = true;

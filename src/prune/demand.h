@@ -33,7 +33,11 @@ class Demand : public UseVisitor {
     Level overridable = kDead;  // A class has a virtual function of this name.
     Level any = kDead;
     Level called = kDead;
-    int arguments = 0;  // The most template arguments that it is given.
+    int arguments = 0;             // The most template arguments that it is given.
+    Arities member_arities = 0;    // These three are of code that runs.
+    Arities standard_arities = 0;  // Of the standard library's calls to its own members.
+    Arities other_arities = 0;
+    bool is_required_by_standard = false;
     bool is_own_member = false;
     bool used_loosely = false;
   };
@@ -43,6 +47,7 @@ class Demand : public UseVisitor {
     // It has a live declaration. That may be or hold a type, so argument-dependent lookup searches
     // it.
     Level inside = kDead;
+    Level has_code = kDead;  // The same, but never lowered by a guess.
   };
 
   std::vector<Level> entities;
@@ -51,16 +56,20 @@ class Demand : public UseVisitor {
 
   // The level of the code whose uses are visited next.
   void SetLevel(Level level) { level_ = level; }
+  void SetZone(Zone zone) { zone_ = zone; }
   bool Lift(Level& state, Level level);
   bool TakeChanged() { return std::exchange(changed_, false); }
 
   void UseWhatCompilersAssume();
+  void AllowAnyCall(Symbol name);  // For one that is used without being written.
   void UseOperatorsIn(const ScopeSet& set);
   Level OfMember(Symbol class_name, Symbol name) const;
 
   void UseEntity(EntityId entity, Mention mention) override;
   void UseCall(Symbol name) override;
   void UseMember(Symbol name) override;
+  void UseUnlikelyMember(Symbol name) override;
+  void UseArities(Symbol name, Arities of_members, Arities of_others) override;
   void UseOwnMember(Symbol class_name, Symbol name) override;
   void UseName(Symbol name, int arguments) override;
   void UseLoosely(Symbol name) override;
@@ -75,6 +84,7 @@ class Demand : public UseVisitor {
   Depth depth_;
   std::unordered_map<std::uint64_t, Level> own_members_;  // By the names of class and member.
   Level level_ = kUsed;
+  Zone zone_ = Zone::kKept;
   bool constant_only_ = false;
   bool changed_ = true;
 };

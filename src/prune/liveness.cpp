@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "prune/calls.h"
 #include "prune/demand.h"
 #include "prune/requirements.h"
 #include "prune/survey.h"
@@ -25,6 +26,7 @@ class Liveness {
         options_(options),
         survey_(outline, options),
         demand_(outline, options.depth),
+        calls_(outline, survey_, demand_),
         levels_(decls_.size()) {}
 
   std::vector<Fate> Run() {
@@ -83,9 +85,13 @@ class Liveness {
       if (IsOperator(decl)) level = std::max(level, scope.visible);
       // One declaration stays whatever its parameters: it must be found, and hide what it hid.
       if (outline_.scopes[decl.entity].decls[0] == id) least = std::min(level, kDeclared);
+      const bool is_visible = level > kDeclared;
       level = std::max(level, std::min(scope.inside, IsOperator(decl) ? kUsed : name.called));
+      if (level > std::max(levels_[id], kDeclared) && calls_.LacksArgument(id, is_visible))
+        level = kDeclared;
     }
     if (level <= levels_[id]) return levels_[id];
+    level = calls_.IfCallable(decl, level);
     return std::max(least, std::min(level, LevelOfRequirements(id)));
   }
 
@@ -124,8 +130,9 @@ class Liveness {
       const Level in_vtable = std::min(inner.overridable, owner == kUsed ? kUsed : kDeclared);
       // The class may go by another name there.
       const Level renamed = decl.IsExternTemplate() ? inner.any : kDead;
-      level = std::min(
-          level, std::max({demand_.OfMember(outer, path_.parts[part].name), in_vtable, renamed}));
+      Level named = demand_.OfMember(outer, path_.parts[part].name);
+      if (part + 1 == path_.parts.size()) named = calls_.IfCallable(decl, named);
+      level = std::min(level, std::max({named, in_vtable, renamed}));
     }
     return level;
   }
@@ -183,6 +190,7 @@ class Liveness {
         Demand::Name& name = demand_.names[member.name];
         const bool forced = whole || survey_.roots[id] || member.Has(Decl::kForcedOut);
         if (forced) demand_.Lift(name.member, limit);
+        if (forced) demand_.AllowAnyCall(member.name);
         if (member.Has(Decl::kIsVirtual)) demand_.Lift(name.overridable, limit);
         Raise(id, std::min(limit, forced ? kUsed : LevelOfMember(id)));
       }
@@ -197,13 +205,16 @@ class Liveness {
     const Level unasked = levels_[member.owner] == kUsed ? kUsed : kDeclared;
     if (member.Has(Decl::kIsConstructor)) return std::min(unasked, LevelOfRequirements(id));
     if (NeedsAnObjectOfItsOwn(member)) return unasked;
+    if (IsOperator(member) && tokens_.symbols.Spelling(member.name) == "operator ()" &&
+        IsPolymorphic(outline_, member.owner))
+      return unasked;
     if (!IsName(member.name) || IsOperator(member) || member.kind == Decl::kOpaque) return kUsed;
     const Demand::Name& name = demand_.names[member.name];
     if (member.Has(Decl::kIsFriend)) {
       if (member.kind == Decl::kClass) return std::min(LevelOfRequirements(id), kDeclared);
-      return std::max({name.any, name.member, name.called});
+      return calls_.IfCallable(member, std::max({name.any, name.member, name.called}));
     }
-    const Level level = demand_.OfMember(owner.name, member.name);
+    const Level level = calls_.IfCallable(member, demand_.OfMember(owner.name, member.name));
     switch (member.kind) {
       case Decl::kFunction:
         // An overrider need not say that it is one. A vtable needs its body, but not its types.
@@ -267,11 +278,18 @@ class Liveness {
     if (level != kDead && options_.depth == Depth::kCautious) level = kUsed;
     if (!demand_.Lift(levels_[id], level)) return;
     demand_.SetLevel(level);
-    if (demand_.Lift(demand_.namespaces[decl.scope].inside, ForMembers(level)) ||
-        decl.Has(Decl::kScopeUnknown)) {
+    demand_.SetZone(decl.zone);
+    Demand::Namespace& scope = demand_.namespaces[decl.scope];
+    // Only a lambda or a local class would bring a function's or a variable's namespace into a
+    // call.
+    const bool is_value = (decl.kind == Decl::kFunction || decl.kind == Decl::kVariable) &&
+                          !decl.is_member && !decl.Has(Decl::kDeducesType);
+    demand_.Lift(scope.inside,
+                 is_value && options_.depth == Depth::kDeep ? kDeclared : ForMembers(level));
+    if (demand_.Lift(scope.has_code, ForMembers(level)) || decl.Has(Decl::kScopeUnknown))
       demand_.UseOperatorsIn(outline_.VisibleFrom(decl));
-    }
     // Its other declarations are needed too.
+    if (survey_.roots[id]) demand_.AllowAnyCall(decl.name);
     if (survey_.roots[id] || decl.kind == Decl::kEnumeration)
       demand_.Lift(demand_.entities[decl.entity], decl.entity != 0 ? level : kDead);
     if (decl.Has(Decl::kIsOutOfLine)) KeepInClass(decl);
@@ -306,6 +324,7 @@ class Liveness {
   const PruneOptions& options_;
   Survey survey_;
   Demand demand_;
+  CallGuesser calls_;
   std::vector<Level> levels_;
   std::unordered_map<DeclId, std::vector<Requirement>> requirements_;
   QualifiedName path_;

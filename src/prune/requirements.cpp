@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 namespace kiln::prune {
 namespace {
@@ -101,6 +102,20 @@ class RequirementFinder {
       AddParameters(exact);
     }
     return std::move(found_);
+  }
+
+  std::vector<std::vector<Requirement>> FindForEachParameter() {
+    std::vector<std::vector<Requirement>> all;
+    is_guess_ = true;
+    const Index close = tokens_.list[decl_.parameters].match;
+    for (Index at = decl_.parameters + 1, end = 0; at < close; at = end + 1) {
+      end = outline_.syntax.SkipTo(at, ',', close);
+      SimpleType type;
+      if (ReadSimpleType(outline_, at, outline_.syntax.SkipTo(at, '=', end), type))
+        AddType(type.name, Match::kAnyhow);
+      if (!found_.empty()) all.push_back(std::exchange(found_, {}));
+    }
+    return all;
   }
 
  private:
@@ -307,8 +322,14 @@ class RequirementFinder {
     }
     found_.push_back({resolved.classes, match == Match::kAnyhow});
     if (resolved.aliases.empty()) return AddArguments(name.last(), match, depth + 1, context);
-    const Decl& alias = *resolved.aliases[0];
     SimpleType type;
+    // Several namespaces repeat `using Stack = std::vector<IValue>;`.
+    for (const Decl* alias : is_guess_ ? resolved.aliases : std::vector<const Decl*>()) {
+      if (ReadSimpleType(outline_, alias->type_at, alias->end - 1, type) &&
+          type.name.last().arguments != 0)
+        return AddArguments(type.name.last(), match, depth + 1, alias);
+    }
+    const Decl& alias = *resolved.aliases[0];
     const bool is_the_only_one =
         std::ranges::count(resolved.aliases, &alias) == std::ssize(resolved.aliases);
     if (is_the_only_one && ReadSimpleType(outline_, alias.type_at, alias.end - 1, type)) {
@@ -344,6 +365,7 @@ class RequirementFinder {
   const Tokens& tokens_;
   const Decl& decl_;
   std::vector<Requirement> found_;
+  bool is_guess_ = false;       // Only a body depends on the answer.
   bool in_parameters_ = false;  // Those of a member are looked up in its class.
 };
 
@@ -351,6 +373,18 @@ class RequirementFinder {
 
 std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl) {
   return RequirementFinder(outline, decl).Find();
+}
+
+std::vector<std::vector<Requirement>> TypesOfParameters(const Outline& outline, const Decl& decl) {
+  return RequirementFinder(outline, decl).FindForEachParameter();
+}
+
+bool IsPolymorphic(const Outline& outline, DeclId owner) {
+  for (DeclId at = owner + 1; at < outline.decls[owner].subtree_end;
+       at = outline.decls[at].subtree_end) {
+    if (outline.decls[at].Has(Decl::kIsVirtual)) return true;
+  }
+  return false;
 }
 
 bool IsConvertibleTo(const Outline& outline, EntityId entity) {

@@ -25,7 +25,14 @@ struct Requirement {
 // by a constructor, by braces or by `template <class T> operator T()`.
 std::vector<Requirement> RequirementsOf(const Outline& outline, const Decl& decl);
 
+// For each parameter of a function that plainly names a class or an enumeration: that type, and
+// those among its template arguments.
+std::vector<std::vector<Requirement>> TypesOfParameters(const Outline& outline, const Decl& decl);
+
 // Whether some constructor of the class may convert a single argument implicitly.
 bool IsConvertibleTo(const Outline& outline, EntityId entity);
+
+// Whether the class itself declares a virtual function.
+bool IsPolymorphic(const Outline& outline, DeclId owner);
 
 }  // namespace kiln::prune

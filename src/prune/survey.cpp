@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "prune/arity.h"
+#include "prune/tables.h"
+
 namespace kiln::prune {
 namespace {
 
-bool IsRoot(const Outline& outline, const Decl& decl, Effect effect, const PruneOptions& options) {
+bool IsRoot(const Outline& outline, const Decl& decl, Effect effect, const PruneOptions& options,
+            const TableFinder& tables) {
   if (effect == Effect::kRegistration) return true;
   const bool runs = decl.body != 0 || decl.Has(Decl::kHasInitialiser);
   if (!decl.Has(Decl::kInTemplate) && effect != Effect::kNone &&
@@ -14,7 +18,7 @@ bool IsRoot(const Outline& outline, const Decl& decl, Effect effect, const Prune
   }
   const bool matters =
       options.pass == Pass::kHost || decl.Has(Decl::kOnDevice | Decl::kInstantiates);
-  if (matters && EmitsUnasked(decl)) return true;
+  if (matters && EmitsUnasked(decl) && !tables.IsTable(decl)) return true;
   return decl.kind == Decl::kVariable && !options.device_variables.empty() &&
          std::ranges::binary_search(options.device_variables, outline.NameInScope(decl));
 }
@@ -32,6 +36,7 @@ Survey::Survey(const Outline& outline, const PruneOptions& options)
     : names(outline.tokens.symbols.size()),
       effects(FindEffects(outline)),
       roots(outline.decls.size()) {
+  const TableFinder tables(outline);
   for (DeclId id = 0; id < outline.decls.size(); ++id) {
     const Decl& decl = outline.decls[id];
     if (decl.kind == Decl::kBlock || decl.kind == Decl::kDirective) continue;
@@ -39,6 +44,10 @@ Survey::Survey(const Outline& outline, const PruneOptions& options)
     Name& name = names[decl.name];
     name.befriended = name.befriended || decl.Has(Decl::kIsFriend);
     name.is_virtual = name.is_virtual || decl.Has(Decl::kIsVirtual);
+    if (decl.kind == Decl::kFunction && HasDefaultArguments(outline.tokens, decl))
+      name.has_defaults = true;
+    if (decl.kind == Decl::kFunction && decl.is_member && decl.Has(Decl::kIsStatic))
+      name.is_static_member = true;
     if (decl.kind == Decl::kOpaque) NoteVirtuals(outline.tokens, decl, names);
     if (decl.Has(Decl::kOnDevice)) {
       on_device.insert(PairKey(decl.scope, decl.name));
@@ -52,7 +61,7 @@ Survey::Survey(const Outline& outline, const PruneOptions& options)
         names[outline.tokens[at]].instantiated = true;
       }
     }
-    if (!IsRoot(outline, decl, effects[id], options)) continue;
+    if (!IsRoot(outline, decl, effects[id], options, tables)) continue;
     roots[id] = true;
     for (DeclId at = id; outline.decls[at].is_member;) roots[at = outline.decls[at].owner] = true;
   }

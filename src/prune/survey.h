@@ -13,9 +13,11 @@ struct Survey {
 
   // True of some declaration of that name, anywhere.
   struct Name {
-    bool befriended = false;    // So it may have been declared earlier than we know.
-    bool is_virtual = false;    // An overrider need not say so.
-    bool instantiated = false;  // A class, explicitly and so with all its members.
+    bool befriended = false;        // So it may have been declared earlier than we know.
+    bool is_virtual = false;        // An overrider need not say so.
+    bool has_defaults = false;      // For its arguments.
+    bool is_static_member = false;  // A definition outside the class does not say so.
+    bool instantiated = false;      // A class, explicitly and so with all its members.
   };
 
   std::vector<Name> names;

@@ -34,6 +34,7 @@ void UseScanner::Scan(Index at, Index end) {
       at = ScanName(at);
       continue;
     }
+    if (tokens_[at] == kTypedef || tokens_[at] == ';') in_typedef_ = tokens_[at] == kTypedef;
     if (at == constant_end_) visitor_.SetConstantOnly(false);
     while (!open_.empty() && tokens_.list[open_.back()].match <= at) open_.pop_back();
     if (tokens_.list[at].match != 0) open_.push_back(at);
@@ -60,6 +61,7 @@ void UseScanner::ScanKeyword(Index at, Index end) {
   }
   const bool uses_name =
       symbol == kUsing && tokens_[at + 1] != kNamespace && tokens_[at + 2] != '=';
+  has_using_ = has_using_ || uses_name;
   if ((uses_name || symbol == kExtern) && !open_.empty()) hides_ = false;
   if (symbol == kNamespace) ScanDirective(at);
   if (symbol == kAsm) {
@@ -103,6 +105,7 @@ void UseScanner::UseSymbol(std::string_view word, bool in_any_scope) {
   const Symbol name = tokens_.symbols.Find(word);
   if (!IsName(name)) return;
   visitor_.UseName(name, 0);
+  visitor_.UseArities(name, in_any_scope ? kAnyArity : 0, kAnyArity);
   if (in_any_scope) visitor_.UseMember(name);
   scopes_.Lookup(in_any_scope ? outline_.everywhere : scopes_.Within(Scopes::kGlobal), name,
                  [&](EntityId id) {
@@ -135,6 +138,9 @@ void UseScanner::ScanDirective(Index at) {
 
 // Follows one name through its qualifiers, up to any template arguments.
 Index UseScanner::ScanName(Index at) {
+  if ((tokens_[at - 1] == kUsing && tokens_[at + 1] == '=') ||
+      (in_typedef_ && tokens_[at + 1] == ';'))
+    local_types_.push_back(tokens_[at]);
   if (at != decl_.name_at && IsDeclaredHere(at)) return at + 1;
   Reach reach = ReachOfFirstPart(at);
   for (bool is_first = true;; is_first = false) {
@@ -187,6 +193,8 @@ UseScanner::Reach UseScanner::ReachOfPlainName(Index at) {
     const Decl& owner = outline_.decls[inner->owner];
     if (const Index declared = outline_.FindMember(inner->owner, name)) {
       if (at != decl_.name_at) visitor_.UseOwnMember(owner.name, name);
+      reach.own_member = true;
+      if (!open_.empty() && locals_.MayDeclareFunction(at)) has_using_ = true;
       const bool is_complete = decl_.kind == Decl::kFunction && decl_.body != 0 && at > decl_.body;
       const bool is_earlier = declared < decl_.begin;
       if (can_be_hidden && in_class && (is_complete || is_earlier)) return reach;
@@ -206,7 +214,10 @@ UseScanner::Reach UseScanner::ReachAfter(Index qualifier, bool is_first) {
   }
   if (found_.empty()) return {.members = true};
   // A namespace has no members, but a type of the same name may hide it.
-  Reach reach{&scopes_.Within(found_[0]), true};
+  Reach reach{
+      .namespaces = &scopes_.Within(found_[0]),
+      .members = outline_.syntax.MayBeType(name) || std::ranges::count(local_types_, name) != 0,
+      .unlikely_members = true};
   if (found_.size() > 1) {
     joined_.assign(scopes_.size(), false);
     for (const ScopeId scope : found_) AddAll(joined_, scopes_.Within(scope));
@@ -224,7 +235,19 @@ void UseScanner::Visit(Index at, const Reach& reach) {
                       decl_.Has(Decl::kIsFriend | Decl::kInstantiates | Decl::kSpecialises);
   if (at == decl_.name_at && !refers) return;
   visitor_.UseName(name, at == decl_.name_at ? 0 : CountArguments(at));
+  if (at != decl_.name_at) {
+    const bool is_initialised = decl_.Has(Decl::kIsConstructor) && at > decl_.body && open_.empty();
+    const Arities arities =
+        is_initialised && tokens_[at + 1] == '(' ? 0 : AritiesOfUse(outline_, at);
+    visitor_.UseArities(
+        name, reach.members || reach.own_member ? arities : 0,
+        reach.namespaces != nullptr && (!reach.own_member || has_using_) ? arities : 0);
+  } else if (decl_.kind != Decl::kUsingName) {
+    visitor_.UseArities(name, decl_.is_member || decl_.Has(Decl::kIsOutOfLine) ? kAnyArity : 0,
+                        kAnyArity);
+  }
   if (reach.members) visitor_.UseMember(name);
+  if (reach.unlikely_members) visitor_.UseUnlikelyMember(name);
   if (reach.arguments) visitor_.UseCall(name);
   if (reach.namespaces == nullptr) return;
   if (at != decl_.name_at && tokens_[at + 1] != kScope && !IsPlainCall(at)) {

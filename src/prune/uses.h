@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "prune/arity.h"
 #include "prune/locals.h"
 #include "prune/outline.h"
 
@@ -28,6 +29,10 @@ class UseVisitor {
   virtual void UseCall(Symbol name) = 0;
   // It may name a member of any class.
   virtual void UseMember(Symbol /*name*/) {}
+  // The same, where it is almost surely something else.
+  virtual void UseUnlikelyMember(Symbol /*name*/) {}
+  // Whatever functions it names, these are the ways in which it may use them.
+  virtual void UseArities(Symbol /*name*/, Arities /*of_members*/, Arities /*of_others*/) {}
   // It names a member of the class that it is used in.
   virtual void UseOwnMember(Symbol /*class_name*/, Symbol /*name*/) {}
   // It occurs, in whatever way, with at most that many template arguments.
@@ -54,6 +59,8 @@ class UseScanner {
     const ScopeSet* namespaces = nullptr;
     bool members = false;
     bool arguments = false;
+    bool unlikely_members = false;
+    bool own_member = false;
   };
 
   void ScanKeyword(Index at, Index end);
@@ -81,12 +88,15 @@ class UseScanner {
   // Locals and members hide what namespaces declare. It ends with anything that may undo that, as
   // `using util::conj;` does inside a member called conj.
   bool hides_;
+  bool has_using_ = false;  // Or a block declares a function with a member's name.
   Index constant_end_ = 0;
   std::vector<Index> open_;  // The brackets around the current token.
   Locals locals_;
   std::vector<std::pair<Symbol, ScopeId>> aliases_;
   ScopeSet with_directives_;
   ScopeSet joined_;
+  bool in_typedef_ = false;
+  std::vector<Symbol> local_types_;
   std::vector<ScopeId> found_;  // The namespaces that the last name may stand for.
 };
 
