@@ -31,6 +31,7 @@ bench: build
 	$(PYTHON) bench/run.py --program $(TORCHKILN_PROGRAM) $(BENCH)
 ifndef BENCH
 	@scripts/setup.sh packages test
+	$(PYTHON) bench/jit.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/many_sources.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/hits.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) bench/environment.py --program $(TORCHKILN_PROGRAM)
