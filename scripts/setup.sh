@@ -43,6 +43,7 @@ lint clang-tidy
 lint shellcheck
 test chromium
 test clang
+test clangd
 test curl
 test faketime
 test fish

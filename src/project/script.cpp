@@ -93,6 +93,7 @@ shim::ServerOptions ScriptRunner::PrepareShims() {
                               .confinement = setup_.confinement,
                               .archs_origin = tools_.archs_origin};
   if (!log::IsVerbose()) options.show_failure = [this](std::string_view text) { Show(text); };
+  if (setup_.source == setup_.original) options.described_project = setup_.source;
   if (!setup_.source.empty()) options.roots.push_back({"source", setup_.source});
   // The key does not cover what a compiler reads there.
   for (const source::SourceTree::Link& link : setup_.linked_data) {

@@ -9,6 +9,8 @@
 
 #include "audit/check.h"
 #include "base/error.h"
+#include "compile/cache/real_paths.h"
+#include "compile/command/clangd.h"
 
 namespace kiln::project {
 namespace {
@@ -83,7 +85,11 @@ std::vector<Strings> CommandsForFile(const Context& context, const toolchain::To
 Product ProduceModule(const Context& context, const toolchain::Toolchain& tools,
                       const fs::path& scratch) {
   const fs::path source = Absolute(context.options.source);
-  for (const Strings& argv : CommandsForFile(context, tools)) {
+  const std::vector<Strings> commands = CommandsForFile(context, tools);
+  if (compile::AsksForRealPaths(context.env))
+    compile::WriteCompileCommands(source.parent_path(),
+                                  {{commands[0], fs::current_path(), context.env}});
+  for (const Strings& argv : commands) {
     context.compiler.RunAll(
         {{argv, scratch, context.env, {{"source", source.parent_path()}, {"build", scratch}}}});
   }

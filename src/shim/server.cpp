@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "compile/command/arguments.h"
+#include "compile/command/clangd.h"
 #include "compile/command/invocation.h"
 #include "shim/layout.h"
 #include "shim/listener.h"
@@ -99,6 +100,10 @@ struct Server::State {
     if (!known || (call.ahead && !compile::BenefitsFromEngine(known->argv)))
       return engine::Ready(Strings());
     if (!call.ahead) ForgetFailedProbe();
+    if (!call.ahead && !options.described_project.empty()) {
+      const std::lock_guard lock(mutex);
+      requests.push_back(*known);
+    }
     if (compile::DriverOf(known->argv[0]) != compile::Driver::kNvcc) return Try(std::move(*known));
     const Retargeted retargeted = WithWantedArchs(known->argv);
     Strings original = std::exchange(known->argv, retargeted.argv);
@@ -228,6 +233,7 @@ struct Server::State {
 
   std::mutex mutex;  // Guards these three.
   Report report;
+  std::vector<compile::Request> requests;  // For `described_project`.
   bool failed_under_ninja = false;
   std::set<std::string> notes;
 
@@ -260,6 +266,9 @@ Command Server::Prepare(Command command) const {
 
 Report Server::Finish() {
   state_->Stop();
+  if (!state_->requests.empty())
+    compile::WriteCompileCommands(state_->options.described_project,
+                                  std::exchange(state_->requests, {}));
   return state_->report;
 }
 

@@ -34,6 +34,8 @@ struct ServerOptions {
   RetargetMode retarget = RetargetMode::kAuto;
   // Where to look for what a failed call lacks: see workarounds.h.
   std::vector<fs::path> cuda_prefixes;
+  // A project that is built in place, and whose compile_commands.json is to list the calls.
+  fs::path described_project;
   // For a caller that holds the build's output back: is given at once the errors of calls that
   // ninja made, since that ends only when all the others that it has started are done.
   std::function<void(std::string_view)> show_failure;

@@ -2,10 +2,13 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from conftest import ROOT
 from python_projects import KERNEL, MODULE, c_project, environment_like_ours, write
 from tiny_kernel import write_kernel
 
@@ -73,6 +76,8 @@ def test_an_editable_build_shows_warnings_and_follows_edits(warm_kiln, tmp_path)
         code = "import demo; print(demo.answer(), demo.__file__)"
         said = subprocess.check_output([python, "-c", code], cwd=tmp_path, text=True)
         assert said.startswith(f"{answer} {project}/")
+    entries = json.loads((project / "compile_commands.json").read_text())
+    assert str(project / "answer.c") in [entry["file"] for entry in entries]
     assert "-e" in warm_kiln("build", project, "--real-paths", status=2).stderr
     assert "folder" in warm_kiln("build", "-e", "requirement==1", status=2).stderr
 
@@ -86,3 +91,38 @@ def test_one_file_builds_into_a_module(warm_kiln, tmp_path):
     assert "registers" in result.stderr
     code = "import torch, my_op; print(my_op.answer())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "dist") == b"42\n"
+
+
+def test_clangd_checks_the_example(warm_kiln, tmp_path):
+    project = shutil.copytree(ROOT / "examples/rmsnorm", tmp_path / "rmsnorm")
+    binding = project / "torch-ext/torch_binding.cpp"
+    # The file is written before anything is compiled, so a failed build will do, and is quicker.
+    good = binding.read_text()
+    binding.write_text("#include <missing.h>\n")
+    options = ["--real-paths", "--arch=9.0", "-j4", "-o", tmp_path / "dist"]
+    warm_kiln("build", project, *options, status=1)
+    binding.write_text(good)
+    entries = json.loads((project / "compile_commands.json").read_text())
+    assert {Path(entry["file"]).name for entry in entries} == {"rmsnorm.cu", binding.name}
+    for entry in entries:
+        # Without the lines, it also tries every refactoring on every token.
+        check = ["clangd", f"--check={entry['file']}", "--check-lines=1"]
+        said = subprocess.run(check, capture_output=True, text=True).stderr
+        assert "Loaded compilation database" in said
+        assert "All checks completed, 0 errors" in said, said
+
+
+def test_compile_commands_keep_other_entries_and_follow_no_link(warm_kiln, tmp_path):
+    def build(name):
+        write(tmp_path, {name: "#error stop\n"})
+        return warm_kiln("build", name, "--real-paths", cwd=tmp_path, status=1).stderr
+
+    database = tmp_path / "compile_commands.json"
+    build("a.cpp")
+    build("b.cpp")
+    assert [Path(entry["file"]).stem for entry in json.loads(database.read_text())] == ["a", "b"]
+    before = database.rename(tmp_path / "theirs.json").read_text()
+    database.symlink_to("theirs.json")
+    assert "is a link" in build("c.cpp")
+    assert database.is_symlink()
+    assert database.read_text() == before

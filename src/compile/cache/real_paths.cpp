@@ -26,6 +26,11 @@ bool WantsRealPaths(const Request& request, const Arguments& options) {
 
 }  // namespace
 
+bool AsksForRealPaths(const Environment& env) {
+  const std::string asked = Lookup(env, kRealPathsVariable);
+  return !asked.empty() && asked != "0";
+}
+
 void KeepRealPaths(const Request& request, const Arguments& options, std::vector<Root>& roots) {
   const fs::path source = SourceAmong(request.argv);
   if (source.empty() || !WantsRealPaths(request, options)) return;

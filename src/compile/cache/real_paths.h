@@ -14,4 +14,7 @@ constexpr const char* kRealPathsVariable = "TORCHKILN_REAL_PATHS";
 // makes line tables for a profiler or debugger and its source will still be there afterwards.
 void KeepRealPaths(const Request& request, const Arguments& options, std::vector<Root>& roots);
 
+// Whether --real-paths or its variable asks for them, whatever the command.
+bool AsksForRealPaths(const Environment& env);
+
 }  // namespace kiln::compile

@@ -5,6 +5,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "compile/cache/real_paths.h"
+#include "compile/command/clangd.h"
 #include "project/hub/assemble.h"
 #include "project/hub/hipify.h"
 #include "project/hub/hub.h"
@@ -46,6 +48,24 @@ void CompileModule(const Context& context, const Plan& plan, const PlannedComman
   context.compiler.RunAll({request(link)});
 }
 
+// The build's own folder does not last, so clangd gets another with the generated headers.
+void DescribeToClangd(const Context& context, const Plan& plan) {
+  const fs::path folder = compile::ClangdFolder(plan.project.root) / "generated";
+  std::vector<compile::Request> requests;
+  for (const PlannedCommand& command : plan.compiles) {
+    compile::Request& request =
+        requests.emplace_back(compile::Request{{}, command.cwd, context.env});
+    for (const std::string& word : command.argv)
+      request.argv.push_back(ReplaceAll(word, plan.build_dir.native(), folder.native()));
+  }
+  std::map<fs::path, std::string> headers;
+  for (const auto& [path, text] : plan.generated) {
+    if (path.extension() == ".h")
+      headers["generated" / path.lexically_relative(plan.build_dir)] = text;
+  }
+  compile::WriteCompileCommands(plan.project.root, requests, headers);
+}
+
 // Why the variant cannot be imported here although nothing is wrong with it, or "".
 std::string ObstacleToImport(const Plan& plan) {
   const Target& target = plan.target;
@@ -64,6 +84,7 @@ std::string ObstacleToImport(const Plan& plan) {
 }
 
 Product ProduceVariant(const Context& context, const Plan& plan, const fs::path& scratch) {
+  if (plan.link && compile::AsksForRealPaths(context.env)) DescribeToClangd(context, plan);
   if (plan.link) CompileModule(context, plan, *plan.link);
   const fs::path staged = scratch / plan.target.variant;
   AssembleVariant(context, plan, staged);
