@@ -28,6 +28,10 @@ constexpr const char* kSystemHeader = R"x(#pragma once
 #undef KEPT
 #pragma pop_macro("KEPT")
 #define THROUGH KEPT
+#define GONE 1
+#undef GONE
+#define HAS_GONE defined(GONE)
+#define MESSAGE "not defined"
 #define RAW R"(a\
 b)"
 const char* text = R"(
@@ -77,7 +81,8 @@ TEST_F(Head, GivesTheRestItsMacros) {
   const std::string head = InPlace(kHead).head;
   for (const char* rest :
        {"", "int a = SQUARE(2) + LOCAL(3);", "\n\n\n\n\n\n\n\n\n\n\n  f(WHERE, QUOTE( a  ,b ));\n",
-        "CHANGED GIVEN OTHER OWN NEVER LATER NOT_A_MACRO WIDE(CHANGED)\n", "int q = QUIET;\n",
+        "CHANGED GIVEN OTHER OWN NEVER LATER NOT_A_MACRO WIDE(CHANGED) MESSAGE\n",
+        "int q = QUIET;\n",
         "#pragma unroll\n#undef OWN\n#define OWN 7\n#if CHANGED == 2\nOWN\n#endif\n",
         "#ifdef NEVER\nno\n#endif\n__INCLUDE_LEVEL__ \"#\" R\"(\n#x\n)\"\n"}) {
     const SplitOutput whole = InPlace(kHead + rest);
@@ -92,10 +97,11 @@ TEST_F(Head, RefusesARestThatCouldTell) {
   for (const char* rest :
        {"int UNIQUE = WIDE(__COUNTER__);",
         "#define U(x) WIDE(x)\n#define C GLUE(__COUN, TER__)\nU(C)", "KEPT", "THROUGH",
-        "#ifdef KEPT\n#endif\n", "#ifdef KE\\\nPT\n#endif\n", "#if THROUGH\n#endif\n", "RAW",
-        "__BASE_FILE__", "#if HAS(\"own.h\")\n#endif\n", "#pragma pop_macro(\"OWN\")\n",
-        "int a;\n#include <system.h>\n", "int a;\n#/**/include <system.h>\n",
-        "%:include <system.h>\n", "#line 1\nint a;\n", "# 1 \"b.cpp\"\n", "#define SQUARE 1\n"}) {
+        "#if HAS_GONE\n#endif\n", "#ifdef KEPT\n#endif\n", "#ifdef KE\\\nPT\n#endif\n",
+        "#if THROUGH\n#endif\n", "RAW", "__BASE_FILE__", "#if HAS(\"own.h\")\n#endif\n",
+        "#pragma pop_macro(\"OWN\")\n", "int a;\n#include <system.h>\n",
+        "int a;\n#/**/include <system.h>\n", "%:include <system.h>\n", "#line 1\nint a;\n",
+        "# 1 \"b.cpp\"\n", "#define SQUARE 1\n"}) {
     EXPECT_EQ(Alone(rest), std::nullopt) << rest;
   }
 }

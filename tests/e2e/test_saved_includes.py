@@ -1,7 +1,10 @@
 """A new or edited source does not have its includes preprocessed again."""
 
 import json
+import shutil
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 from python_projects import write
@@ -74,3 +77,26 @@ def test_a_source_that_needs_more_than_macros_is_preprocessed_whole(build):
     own = "const int kFirst = __COUNTER__;\n#define NEXT __COUNTER__\n"
     assert build("p", "kFirst", own=own) == (0, False)
     assert build("p", "NEXT", own=own) == (1, False)
+
+
+def test_an_edited_torch_source_has_the_bytes_of_a_fresh_build(kiln, tmp_path):
+    def build(number):
+        source = f"""#include <c10/core/Scalar.h>
+
+__global__ void fill(c10::Half* to) {{ *to = {number}; }}
+void run(c10::Half* to) {{ TORCH_CHECK(to, "no ", {number}); fill<<<1, 1>>>(to); }}
+"""
+        write(tmp_path, {"k.cu": source})
+        headers = Path(sysconfig.get_path("purelib"), "torch", "include")
+        command = ["nvcc", "-arch=sm_90", "-g", "-lineinfo", "--expt-relaxed-constexpr"]
+        command += ["-isystem", headers, "-c", "k.cu"]
+        kiln("run", "--trace=trace.json", "--", *command, cwd=tmp_path)
+        saved = (tmp_path / "trace.json").read_text().count("after its includes") > 0
+        return saved, (tmp_path / "k.o").read_bytes()
+
+    build(1)
+    saved, edited = build(2)
+    assert saved
+    for table in [*kiln.store.glob("head-*"), *kiln.store.glob("manifest-*")]:
+        shutil.rmtree(table)
+    assert build(2) == (False, edited)

@@ -105,6 +105,23 @@ bool NamesHiddenState(std::string_view text) {
          Contains(text, "__has_embed");
 }
 
+// In a condition, such a macro can ask after one whose state is not known.
+bool UsesDefinedOperator(std::string_view definition) {
+  if (!Contains(definition, "defined")) return false;
+  for (std::size_t at = 0; at < definition.size();) {
+    if (definition[at] == '"') {
+      at = prune::EndOfLiteral(definition, at);
+    } else if (definition[at] == '\'') {  // It may be a digit separator, or quote a quote.
+      return true;
+    } else {
+      const std::string_view name = IsPartOfName(definition[at]) ? NameAt(definition, at) : "";
+      if (name == "defined") return true;
+      at += std::max<std::size_t>(name.size(), 1);
+    }
+  }
+  return false;
+}
+
 // A raw string in a definition may span lines.
 std::size_t EndOfDirective(std::string_view text, std::size_t at) {
   const std::size_t end = EndOfLine(text, at);
@@ -193,7 +210,8 @@ class OutputSplitter {
     const std::string_view origin = is_given ? "-" : place_.flags;
     if (origin != origin_) result_.definitions.append(origin_ = origin).append("\n");
     const std::string_view name = NameAt(line, line.find(' '));
-    const bool is_plain = !Contains(line, "\n") && !line.ends_with('\\') && !NamesHiddenState(line);
+    const bool is_plain = !Contains(line, "\n") && !line.ends_with('\\') &&
+                          !NamesHiddenState(line) && !UsesDefinedOperator(line);
     if (is_given || !is_plain) line = {line.begin(), name.end()};
     result_.definitions += line;
     if (!is_given && !is_plain) result_.definitions.append(" ").append(kUnknown);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "compile/command/unsupported.h"
 #include "compile/text/zones.h"
 
@@ -9,6 +10,7 @@ namespace kiln::compile {
 namespace {
 
 constexpr const char* kRestName = "rest";
+constexpr const char* kRestOutputName = "rest.out";
 constexpr const char* kTextName = "text.ii";  // The run's output, and then the whole text, mapped.
 constexpr std::uint64_t kLargestSplitSource = 1 << 20;
 constexpr std::size_t kSmallestSavedHead = 4 << 20;  // Less takes a few tenths of a second.
@@ -31,9 +33,7 @@ Preprocess::Preprocess(Job& job, Plan plan)
           {}, [this] { return Start(); }, job.EstimateOf("preprocess", plan_.detail, 1))) {}
 
 Task<engine::StepResult> Preprocess::Start() {
-  // --verify trusts nothing that it need not.
-  if (plan_.is_for_pruning && !plan_.tool.is_clang && !job_.services.options.verify &&
-      !job_.wrapping.looks_in_cwd) {
+  if (plan_.is_for_pruning && !plan_.tool.is_clang && !job_.wrapping.looks_in_cwd) {
     parts_ = SplitSource(ReadForCommand(job_.request.cwd / plan_.source, kLargestSplitSource,
                                         job_.request.confinement)
                              .value_or(""));
@@ -41,6 +41,11 @@ Task<engine::StepResult> Preprocess::Start() {
   if (parts_) {
     heads_.emplace(job_, plan_.tool, plan_.options, plan_.language,
                    plan_.pass == prune::Pass::kHost, *parts_);
+    if (job_.services.options.verify) {
+      const Task<engine::StepResult> whole = job_.Program(MakeStep(false));
+      return engine::Finally({whole},
+                             [this, whole] { return whole.ok() ? VerifyHead(whole) : whole; });
+    }
     std::optional<SavedHead> head = heads_->Find();
     if (const auto input =
             head ? InputForRest(head->definitions, plan_.source, *parts_) : std::nullopt)
@@ -54,18 +59,49 @@ Task<engine::StepResult> Preprocess::RunOnRest(SavedHead head, const std::string
   WriteFile(folder_ / kRestName, input);
   const Task<engine::StepResult> ran = job_.Program(MakeStep(true));
   return engine::Finally({ran}, [this, ran, head = std::move(head)]() mutable {
-    took_saved_head_ = ran.ok() && ReadPreprocessorMessages(ran->err).diagnostics.empty() &&
-                       TakeRest(std::exchange(head, {}));
+    const std::optional<std::string> rest = RestOf(*ran);
+    took_saved_head_ = rest && TakeRest(std::exchange(head, {}), *rest);
     return took_saved_head_ ? ran : job_.Program(MakeStep(false));
   });
 }
 
-bool Preprocess::TakeRest(const SavedHead& head) {
+std::optional<std::string> Preprocess::RestOf(const engine::StepResult& ran) const {
+  if (!ran.ok() || !ReadPreprocessorMessages(ran.err).diagnostics.empty()) return std::nullopt;
+  SplitOutput output =
+      SplitPreprocessed(ReadFile(folder_ / kRestOutputName), plan_.source, parts_->head_lines);
+  return output.rest_stands_alone ? std::optional(std::move(output.rest)) : std::nullopt;
+}
+
+// A build without --verify could have used the saved head, or the one that this run will save.
+Task<engine::StepResult> Preprocess::VerifyHead(const Task<engine::StepResult>& whole) {
+  const auto require = [this](bool same) {
+    if (same) return;
+    throw Error(
+        "--verify: " + job_.subject + " is preprocessed differently after its saved includes",
+        "build with --no-prune, and please report this");
+  };
   const SplitOutput output =
       SplitPreprocessed(ReadFile(folder_ / kTextName), plan_.source, parts_->head_lines);
-  const MappedText rest = MapPreprocessed(output.rest, map_, plan_.pass == prune::Pass::kHost);
-  if (!output.rest_stands_alone || rest.names_other_files || rest.has_pragma_on_macros)
-    return false;
+  if (const std::optional<SavedHead> saved = heads_->Find()) {
+    require(saved->definitions == output.definitions &&
+            saved->text ==
+                MapPreprocessed(output.head, map_, plan_.pass == prune::Pass::kHost).text);
+  }
+  const std::optional<std::string> input = InputForRest(output.definitions, plan_.source, *parts_);
+  if (!input || output.head.size() < kSmallestSavedHead / 2) return whole;  // Mapping resizes it.
+  WriteFile(folder_ / kRestName, *input);
+  const engine::Observer* of_whole = observer_;
+  const Task<engine::StepResult> ran = job_.Program(MakeStep(true));
+  observer_ = of_whole;
+  return engine::Finally({ran}, [this, require, whole, ran, expected = output.rest] {
+    require(RestOf(*ran).value_or(expected) == expected);
+    return whole;
+  });
+}
+
+bool Preprocess::TakeRest(const SavedHead& head, const std::string& text) {
+  const MappedText rest = MapPreprocessed(text, map_, plan_.pass == prune::Pass::kHost);
+  if (rest.names_other_files || rest.has_pragma_on_macros) return false;
   WriteFile(folder_ / kTextName, head.text + rest.text);
   job_.Record([&](ReadRecorder& recorder) {
     recorder.AddFile(plan_.source, Read::kUserFile);
@@ -96,7 +132,8 @@ engine::Step Preprocess::MakeStep(bool for_rest) {
     if (plan_.is_optional) argv.emplace_back("-fpch-preprocess");
   }
   const std::string input = for_rest ? (folder_ / kRestName).string() : plan_.source;
-  argv.insert(argv.end(), {"-x", plan_.language, input, "-o", folder_ / kTextName});
+  argv.insert(argv.end(), {"-x", plan_.language, input, "-o",
+                           folder_ / (for_rest ? kRestOutputName : kTextName)});
 
   const std::string detail(Trim(plan_.detail + (for_rest ? " after its includes" : "")));
   engine::Step step = job_.OpenStep(job_.WorkOf("preprocess", detail), std::move(argv));

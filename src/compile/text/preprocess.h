@@ -54,7 +54,9 @@ class Preprocess {
  private:
   Task<engine::StepResult> Start();
   Task<engine::StepResult> RunOnRest(SavedHead head, const std::string& input);
-  bool TakeRest(const SavedHead& head);
+  bool TakeRest(const SavedHead& head, const std::string& text);
+  Task<engine::StepResult> VerifyHead(const Task<engine::StepResult>& whole);
+  std::optional<std::string> RestOf(const engine::StepResult& ran) const;
   engine::Step MakeStep(bool for_rest);
   std::string MapOutput();
   SourceText MakeText(Pruning pruning, const Strings& device_variables);
