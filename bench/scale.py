@@ -95,10 +95,14 @@ def measure(program: Path, count: int, sample: int, jobs: int) -> str:
             finally:
                 build.send_signal(signal.SIGINT)
     last, threads = looks[-1], max(look.threads for look in looks)
+    # By then every source has been looked up, and the rest of the work comes in step with them.
+    early = next(look for look in looks if look.finished >= last.finished / 4)
+    each = (last.cpu_seconds - early.cpu_seconds) / (last.finished - early.finished)
+    in_all = last.cpu_seconds + each * max(0, count - last.finished)
     return (
         f"{count} sources, {last.finished} finished: {threads} threads, "
         f"{last.peak_kib >> 10} MiB ({last.peak_kib / count:.0f} KiB each), "
-        f"{1000 * last.cpu_seconds / last.finished:.0f} ms of CPU for each one finished"
+        f"{1000 * in_all / count:.0f} ms of CPU each{' (estimated)' if last.finished < count else ''}"
     )
 
 
