@@ -102,7 +102,8 @@ def measure(program: Path, count: int, sample: int, jobs: int) -> str:
     return (
         f"{count} sources, {last.finished} finished: {threads} threads, "
         f"{last.peak_kib >> 10} MiB ({last.peak_kib / count:.0f} KiB each), "
-        f"{1000 * in_all / count:.0f} ms of CPU each{' (estimated)' if last.finished < count else ''}"
+        f"{1000 * in_all / count:.0f} ms of CPU each"
+        + (" (estimated)" if last.finished < count else "")
     )
 
 
