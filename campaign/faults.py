@@ -21,7 +21,11 @@ FAULTS = {
         "symbol == kExtern",
     ),
     "block-extern-is-hidden": ("uses", "(uses_name || symbol == kExtern)", "uses_name"),
-    "block-function-is-hidden": ("uses", "locals_.MayDeclareFunction(at)", "false"),
+    "block-function-is-hidden": (
+        "uses",
+        "&& locals_.MayDeclareFunction(at)) hides_",
+        "&& false) hides_",
+    ),
     "loop-variable-hides-its-range": ("locals", "after == ':' ? close : at", "at"),
     "local-outlives-its-statement": ("locals", "';') && FollowsTypeInBlock(at)", "';')"),
     "enumerator-after-any-comma": (

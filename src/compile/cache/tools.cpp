@@ -108,7 +108,7 @@ Strings MemoKey(Strings argv, const Environment& env) {
 }  // namespace
 
 StepEnvironment StepEnvironment::Of(const Request& request, const Strings& also) {
-  // Huge pages for malloc spare cudafe++ and cicc a fifth of their time, which went to page faults.
+  // Huge pages for malloc spare cudafe++ and cicc nearly all their page faults.
   StepEnvironment env{
       .keyed = {{"LC_ALL", "C.UTF-8"}},
       .unkeyed = {{"GLIBC_TUNABLES", "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=16777216"}}};
