@@ -106,9 +106,9 @@ def table(d: Draft) -> None:
     )
     body = f"{{ const char* name; Call call; int flags; {member} }}"
     row = d.pick(
-        f"struct Row {body};",
-        f"typedef struct {body} Row;",
-        f"struct Inner {body}; typedef struct Inner Row;",
+        f"struct Entry {body};",
+        f"typedef struct {body} Entry;",
+        f"struct Inner {body}; typedef struct Inner Entry;",
     )
     before, call, flags = d.pick(
         *[("", "first", "1 | (1 << 2)"), ("", "reinterpret_cast<Call>(first)", "sizeof(Up)")] * 3,
@@ -124,7 +124,7 @@ def table(d: Draft) -> None:
     value = f"{{label, {call}, {flags}}}"
     variable = d.pick(f"row = {value}", f"rows[] = {{{value}, {value}}}")
     d.add(row, space)
-    d.add(f"{before} {linkage} Row {variable};", f"{space}::in")
+    d.add(f"{before} {linkage} Entry {variable};", f"{space}::in")
 
 
 PROBES = (*[static_variable, instantiation, table] * 2, explicit_instantiation)
