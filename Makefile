@@ -45,6 +45,7 @@ endif
 corpus: build
 	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
 ifndef CORPUS
+	@scripts/setup.sh packages corpus
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
 	$(MAKE) dist
 	$(PYTHON) corpus/install.py

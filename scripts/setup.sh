@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a checkout needs, and returns at once if it is all there.
-#   setup.sh packages PURPOSE   the Debian packages for build, test, lint, fuzz or cross
+#   setup.sh packages PURPOSE   the Debian packages for build, test, lint, fuzz, cross or corpus
 #   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
 #   setup.sh tools              the programs from conda-forge that tests use, in .venv/tools
 set -euo pipefail
@@ -35,6 +35,7 @@ build patchutils
 build python3-dev
 build python3-venv
 build zlib1g-dev
+corpus debootstrap
 cross qemu-user
 fuzz clang
 fuzz libclang-rt-dev
@@ -128,11 +129,11 @@ install_tools() {
 }
 
 case "${1:-} ${2:-}" in
-  "packages build" | "packages test" | "packages lint" | "packages fuzz" | "packages cross") install_packages "$2" ;;
+  "packages build" | "packages test" | "packages lint" | "packages fuzz" | "packages cross" | "packages corpus") install_packages "$2" ;;
   "venv ") install_venv ;;
   "tools ") install_tools ;;
   *)
-    echo "usage: $0 packages build|test|lint|fuzz|cross, $0 venv, or $0 tools" >&2
+    echo "usage: $0 packages build|test|lint|fuzz|cross|corpus, $0 venv, or $0 tools" >&2
     exit 2
     ;;
 esac

@@ -75,14 +75,8 @@ const DigestMemo::Row* DigestMemo::FindSaved(const Identity& identity) {
   return &*row;
 }
 
-FileFacts DigestMemo::Get(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return {};
-  return {true, S_ISDIR(status.st_mode),
-          S_ISREG(status.st_mode) ? DigestOf(path, Identify(status)) : std::nullopt};
-}
-
-std::optional<Digest> DigestMemo::DigestOf(const std::string& path, const Identity& identity) {
+std::optional<Digest> DigestMemo::Get(const std::string& path, const struct stat& status) {
+  const Identity identity = Identify(status);
   if (!HasSettled(identity)) return TryHashFile(path);
   if (const Row* row = FindSaved(identity)) return row->digest;
 

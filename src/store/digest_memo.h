@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <array>
 #include <atomic>
 #include <compare>
@@ -12,7 +14,7 @@
 #include <vector>
 
 #include "base/files.h"
-#include "store/store.h"
+#include "base/hash.h"
 
 namespace kiln::store {
 
@@ -26,7 +28,8 @@ class DigestMemo {
  public:
   explicit DigestMemo(fs::path file) : file_(std::move(file)) {}
 
-  FileFacts Get(const std::string& path);
+  // Of a regular file, for which stat has just given `status`.
+  std::optional<Digest> Get(const std::string& path, const struct stat& status);
   // What the file should now hold, merged with what others have saved; nullopt if nothing is new.
   std::optional<std::string> Serialize();
 
@@ -44,7 +47,6 @@ class DigestMemo {
   };
   static_assert(sizeof(Row) == 80);
 
-  std::optional<Digest> DigestOf(const std::string& path, const Identity& identity);
   std::vector<Row> Load() const;
   const Row* FindSaved(const Identity& identity);
 

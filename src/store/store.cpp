@@ -231,7 +231,12 @@ std::optional<std::string> Store::GetRecord(const Table& table, const Digest& ke
 
 std::optional<Digest> Store::FileDigest(const fs::path& path) { return LookAt(path).digest; }
 
-FileFacts Store::LookAt(const std::string& path) { return state_->memo.Get(path); }
+FileFacts Store::LookAt(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return {};
+  return {true, S_ISDIR(status.st_mode),
+          S_ISREG(status.st_mode) ? state_->memo.Get(path, status) : std::nullopt};
+}
 
 TempDir Store::MakeScratch() {
   try {
