@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from measure import watch
 from workloads import ARCHS, ROOT, Project, Setup
 
 UNIT_SECONDS = {"h": 3600, "min": 60, "s": 1}
@@ -45,7 +46,9 @@ def main() -> None:
     setup = Setup(given.program.resolve(), given.jobs, given.archs, given.sdists.resolve())
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         project = Project(setup, "torch-scatter", Path(folder))
-        build(project)
+        with watch() as usage:
+            total, _ = build(project)
+        print(f"with no history: {total:.0f} s, {usage.cpu_seconds:.0f} s of CPU", flush=True)
         for results in ("blob-1", "step-1", "manifest-1"):
             shutil.rmtree(project.folder / "cache" / results)
         shutil.rmtree(project.output)
