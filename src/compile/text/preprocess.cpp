@@ -33,7 +33,9 @@ Preprocess::Preprocess(Job& job, Plan plan)
           {}, [this] { return Start(); }, job.EstimateOf("preprocess", plan_.detail, 1))) {}
 
 Task<engine::StepResult> Preprocess::Start() {
-  if (plan_.is_for_pruning && !plan_.tool.is_clang && !job_.wrapping.looks_in_cwd) {
+  // On demand, the few steps of each further architecture would take much longer for saving heads.
+  if (plan_.is_for_pruning && !job_.services.options.kernels.on_demand && !plan_.tool.is_clang &&
+      !job_.wrapping.looks_in_cwd) {
     parts_ = SplitSource(ReadForCommand(job_.request.cwd / plan_.source, kLargestSplitSource,
                                         job_.request.confinement)
                              .value_or(""));
