@@ -1,6 +1,6 @@
 #include "cli/commands.h"
+
 #include "cli/audit.h"
-#include "cli/commands.h"
 #include "cli/environment.h"
 #include "cli/subcommand.h"
 #include "cli/warm.h"
