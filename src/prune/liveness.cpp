@@ -229,21 +229,10 @@ class Liveness {
 
   bool LosesBody(DeclId id) const {
     const Decl& decl = decls_[id];
-    if (decl.kind != Decl::kFunction || decl.body == 0 || decl.zone == Zone::kKept ||
-        survey_.effects[id] != Effect::kNone ||
-        decl.Has(Decl::kIsConstexpr | Decl::kDeducesType | Decl::kOnDevice) ||
-        MayBeOnDevice(decl)) {
-      return false;
-    }
+    if (!survey_.IsHostOnlyDefinition(id)) return false;
     // A template may call back into the user's code, and launch a kernel from there.
     return levels_[id] < kHeld || (options_.pass == Pass::kDevice &&
                                    options_.depth == Depth::kDeep && !decl.Has(Decl::kInTemplate));
-  }
-
-  // A definition inherits __device__ from an earlier declaration.
-  bool MayBeOnDevice(const Decl& decl) const {
-    const bool is_first = decl.is_member && !decl.Has(Decl::kIsFriend);
-    return !is_first && survey_.on_device.contains(PairKey(decl.scope, decl.name));
   }
 
   Fate FateOf(DeclId id) const {

@@ -33,7 +33,8 @@ void NoteVirtuals(const Tokens& tokens, const Decl& decl, std::vector<Survey::Na
 }  // namespace
 
 Survey::Survey(const Outline& outline, const PruneOptions& options)
-    : names(outline.tokens.symbols.size()),
+    : outline(outline),
+      names(outline.tokens.symbols.size()),
       effects(FindEffects(outline)),
       roots(outline.decls.size()) {
   const TableFinder tables(outline);
@@ -65,6 +66,18 @@ Survey::Survey(const Outline& outline, const PruneOptions& options)
     roots[id] = true;
     for (DeclId at = id; outline.decls[at].is_member;) roots[at = outline.decls[at].owner] = true;
   }
+}
+
+bool Survey::IsHostOnlyDefinition(DeclId id) const {
+  const Decl& decl = outline.decls[id];
+  if (decl.kind != Decl::kFunction || decl.body == 0 || decl.zone == Zone::kKept ||
+      effects[id] != Effect::kNone ||
+      decl.Has(Decl::kIsConstexpr | Decl::kDeducesType | Decl::kOnDevice)) {
+    return false;
+  }
+  // A definition inherits __device__ from an earlier declaration.
+  const bool is_first = decl.is_member && !decl.Has(Decl::kIsFriend);
+  return is_first || !on_device.contains(PairKey(decl.scope, decl.name));
 }
 
 }  // namespace kiln::prune

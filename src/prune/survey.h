@@ -11,6 +11,10 @@ namespace kiln::prune {
 struct Survey {
   Survey(const Outline& outline, const PruneOptions& options);
 
+  // A library's function with a body that only the host runs: no compiler evaluates it, and it
+  // leads to no GPU code and no registration.
+  bool IsHostOnlyDefinition(DeclId id) const;
+
   // True of some declaration of that name, anywhere.
   struct Name {
     bool befriended = false;        // So it may have been declared earlier than we know.
@@ -20,6 +24,7 @@ struct Survey {
     bool instantiated = false;      // A class, explicitly and so with all its members.
   };
 
+  const Outline& outline;
   std::vector<Name> names;
   std::unordered_set<std::uint64_t> on_device;  // By PairKey(namespace, name); members too.
   std::vector<DeclId> top_level;                // Those in namespaces, without the blocks.

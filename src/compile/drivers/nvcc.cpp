@@ -29,6 +29,7 @@
 #include "compile/safety/guards.h"
 #include "compile/safety/retries.h"
 #include "kernels/partition.h"
+#include "prune/host_bodies.h"
 
 namespace kiln::compile {
 namespace {
@@ -206,6 +207,7 @@ class NvccAttempt {
     const Task<SourceText> text = preprocess.Text(
         pruning_, pruning_ && stage.arch.empty() ? first_text_ : Task<SourceText>());
     if (index == 0) first_text_ = text;
+    if (stage.arch.empty()) host_text_ = text;
     return engine::Finally({text}, [&stage, &preprocess, text] {
       StageResult result{.status = preprocess.program()->status,
                          .diagnostics = preprocess.Diagnostics()};
@@ -308,6 +310,8 @@ class NvccAttempt {
       if (name == stage.inputs[0]) {
         plan.source = LocalName(stage, name);
         plan.generated_in = folder.path();
+        if (host_text_ && host_text_->host_bodies.size() != 0)
+          bytes = prune::PutHostBodiesBack(bytes, host_text_->host_bodies.Read());
         std::optional<std::string> trapped =
             inputs.pruned ? TrapMissingKernels(bytes) : std::nullopt;
         if (trapped)
@@ -389,7 +393,8 @@ class NvccAttempt {
   const NvccPlan& plan_;
   const Pruning pruning_;
   Task<SourceText> first_text_;  // Of the device half that writes the host stub.
-  Stages stages_;                // As in the plan.
+  Task<SourceText> host_text_;
+  Stages stages_;  // As in the plan.
   Task<Substitutes> substitutes_;
 };
 

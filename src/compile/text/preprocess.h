@@ -21,6 +21,7 @@ struct SourceText {
   bool pruned = false;
   std::set<std::string> dropped_bodies;
   Strings device_variables;
+  engine::Content host_bodies;  // Of a text for cudafe++: see prune/host_bodies.h.
 };
 
 // One run of the preprocessor, and the texts that stages get from it. Make it with Job::Make.
