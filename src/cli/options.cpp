@@ -198,6 +198,8 @@ void CompileFlags::AddTo(std::vector<Option>& options) {
           {"--real-paths", "",
            "Keep your files' paths in __FILE__, line tables and debug information", &real_paths},
           {"--no-prune", "", "Compile Torch's headers whole", &no_prune},
+          {"--prune-own-headers", "", "Prune the project's headers too, as for PyTorch itself",
+           &prune_own_headers},
           {"--verify", "", "Also compile unpruned, and fail where the results differ", &verify},
       });
   session.AddTo(options);
@@ -222,7 +224,8 @@ void CompileFlags::Resolve(const Settings& settings) {
     throw InputError("--verify compares a pruned build with an unpruned one",
                      "leave out --no-prune");
   }
-  no_prune = no_prune || (!settings.Flag("prune", true) && !verify);
+  no_prune = no_prune || (!settings.Flag("prune", true) && !verify && !prune_own_headers);
+  prune_own_headers = !no_prune && (prune_own_headers || settings.Flag("prune-own-headers", false));
   ResolveToolchain(settings, env, toolchain);
   ResolveSession(settings, session);
   if (kernels.empty()) {
@@ -232,7 +235,8 @@ void CompileFlags::Resolve(const Settings& settings) {
 }
 
 compile::CompileSettings CompileFlags::compile() const {
-  compile::CompileSettings settings{.prune = !no_prune, .verify = verify};
+  compile::CompileSettings settings{
+      .prune = !no_prune, .prune_own_headers = prune_own_headers, .verify = verify};
   settings.kernels.on_demand = !kernels.empty() && kernels != "all";
   if (NamesKernelList(kernels)) settings.kernels.listed = ReadKernelList(kernels);
   return settings;

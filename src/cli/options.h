@@ -16,6 +16,7 @@ struct CompileFlags {
   toolchain::Selection toolchain;
   Strings assignments;  // --env
   bool no_prune = false;
+  bool prune_own_headers = false;
   bool real_paths = false;
   bool verify = false;
   std::string kernels;  // "all", "on-demand" or a file.

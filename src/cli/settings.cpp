@@ -9,10 +9,10 @@ namespace {
 // not be able to grant itself those.
 Strings SettingNames() {
   return {
-      "arch",           "backend",        "conda-channel", "cuda",     "depend", "env",
-      "exclude",        "hipify-exclude", "jobs",          "kernels",  "label",  "memory",
-      "mirror",         "ops-id",         "output",        "portable", "prune",  "python",
-      "python-version", "torch",          "torch-index",
+      "arch",    "backend",        "conda-channel", "cuda",        "depend", "env",
+      "exclude", "hipify-exclude", "jobs",          "kernels",     "label",  "memory",
+      "mirror",  "ops-id",         "output",        "portable",    "prune",  "prune-own-headers",
+      "python",  "python-version", "torch",         "torch-index",
   };
 }
 

@@ -6,7 +6,8 @@ namespace kiln::compile {
 
 struct CompileSettings {
   bool prune = true;
-  bool verify = false;  // Also build unpruned, and fail where the two differ.
+  bool prune_own_headers = false;  // The project's count as a library's.
+  bool verify = false;             // Also build unpruned, and fail where the two differ.
   kernels::KernelChoice kernels;
 };
 

@@ -102,9 +102,9 @@ class ArtifactBuild {
     key.Add(tools.python.stamp).Add(tools.python.executable.native());
     key.Add(tools.Describe()).Add(options.toolchain.backend).Add(options.toolchain.retarget);
     key.Add(options.label ? package::LabelFor(tools) : "");
-    key.Add(fmt::format("{} {} {} {} {}", tools.archs_requested, options.compile.prune,
-                        options.compile.verify, options.matrix.policy.portable,
-                        artifact_.confinement.has_value()));
+    key.Add(fmt::format("{} {} {} {} {} {}", tools.archs_requested, options.compile.prune,
+                        options.compile.prune_own_headers, options.compile.verify,
+                        options.matrix.policy.portable, artifact_.confinement.has_value()));
     key.Add(options.compile.kernels.Key());
     for (const auto& [name, value] : artifact_.env) key.Add("variable").Add(name).Add(value);
     for (const Digest& stamp : needed) key.Add("needs").Add(stamp);

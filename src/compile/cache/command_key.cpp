@@ -81,6 +81,7 @@ Digest CommandKey(Services& services, const Request& request, const Invocation& 
   } else {
     key.Add(invocation.language);
     key.Add(services.options.kernels.Key());
+    key.Add(services.options.prune_own_headers ? "own headers" : "");
     key.AddPath(invocation.source);
     // A compile from the source's own text tells us only of the headers that it is asked about.
     key.Add(invocation.depfile && !invocation.depfile->system_headers ? "-MMD" : "");

@@ -1,38 +1,30 @@
-// `hipcc -###` lists Clang's jobs, one on a line:
+// hipcc's stages (command/hip_plan.h) as closed steps. Clang parses the whole source once for each
+// target and once for the host, so each of those texts is pruned:
 //
-//   "clang" "-cc1" "-fcuda-is-device" "-target-cpu" "gfx90a" ... "-o" "/tmp/a.o" "-x" "hip" "k.cu"
-//   "lld" ... "-o" "/tmp/a.out" "/tmp/a.o"                       (both again for each target)
-//   "clang-offload-bundler" ... "-input=/tmp/a.out" "-output=/tmp/k.hipfb"
-//   "clang" "-cc1" ... "-fcuda-include-gpubinary" "/tmp/k.hipfb" "-o" "k.o" "-x" "hip" "k.cu"
+//   preprocess -> prune -> compile -> lld -> bundle -+      (the first four for each target)
+//   preprocess -> prune -----------------------------+-> compile -> k.o
 //
-// Each becomes a closed step, with fixed names for the temporary files and preprocessed text in
-// place of the source. A target's steps do not mention the others, so adding one repeats none.
+// If an attempt fails on pruned text or trips a guard, safety/retries.h asks for another.
 #include "compile/drivers/hip.h"
 
 #include <algorithm>
 
+#include "compile/command/hip_plan.h"
 #include "compile/command/unsupported.h"
 #include "compile/drivers/module_id.h"
-#include "compile/text/preprocess.h"
+#include "compile/safety/guards.h"
+#include "compile/safety/host_check.h"
+#include "compile/safety/retries.h"
 
 namespace kiln::compile {
 namespace {
 
-constexpr const char* kHipText = "source.hipi";
 constexpr std::string_view kOffloadArch = "--offload-arch=";
 
-struct HipStage {
-  std::string kind;    // "compile", "lld" or "bundle".
-  std::string target;  // As --offload-arch names it; empty for the bundler and the host.
-  Strings argv;
-  std::vector<fs::path> tool;
-  std::vector<std::size_t> after;  // The stages whose outputs it reads.
-  std::string output;
-};
-
-class HipPlanner {
+class HipSource {
  public:
-  explicit HipPlanner(Job& job) : job_(job) {
+  explicit HipSource(Job& job)
+      : job_(job), hipcc_{.driver = job.request.argv[0], .is_clang = true} {
     for (const Argument& option : job.invocation.options) {
       if (option.name.starts_with(kOffloadArch)) {
         targets_.push_back(option.name.substr(kOffloadArch.size()));
@@ -41,149 +33,119 @@ class HipPlanner {
       }
     }
     if (targets_.empty()) throw Unsupported("it leaves the choice of GPU targets to hipcc");
+    stages_ = Plan({});
+    for (const HipStage& stage : stages_)
+      preprocesses_.push_back(stage.kind == "compile" ? &PreprocessFor(stage) : nullptr);
   }
 
-  const Arguments& options() const { return options_; }  // Without the targets.
-  const Strings& targets() const { return targets_; }
-
-  std::vector<HipStage> Plan() {
-    const Invocation& invocation = job_.invocation;
-    // Clang would derive the id from the source's path and the whole command line.
-    Strings argv = {job_.request.argv[0],
-                    "-cuid=" + PlaceOfModule(job_.request, invocation, job_.map)};
-    for (const Argument& option : invocation.options) option.AppendTo(argv);
-    argv.insert(argv.end(), {"-###", "-c", "-x", "hip", invocation.source, "-o", "out.o"});
-    for (const std::string& line : SplitLines(job_.services.tools.Ask(argv, job_.request))) {
-      if (line.starts_with(" \"")) AddStage(ShellSplit(line));
+  Task<Attempt> Nodes(Pruning pruning) {
+    std::vector<StageNodes> nodes;
+    engine::Needs programs;
+    for (std::size_t index = 0; index < stages_.size(); ++index) {
+      const Task<SourceText> text = preprocesses_[index] == nullptr
+                                        ? Task<SourceText>()
+                                        : preprocesses_[index]->Text(pruning);
+      nodes.push_back({text, Run(stages_[index], text, nodes, pruning)});
+      programs.push_back(nodes.back().program);
     }
-    if (stages_.size() != 2 * targets_.size() + 2 || stages_.back().kind != "compile") {
-      throw Unsupported("hipcc has other stages than those we know");
-    }
-    return stages_;
+    return engine::Finally(programs, [this, nodes, pruning] { return Gather(nodes, pruning); });
   }
+
+  bool failed_unpruned() const { return failed_unpruned_; }
 
  private:
-  std::string TargetOf(const Strings& words) const {
-    const auto cpu = std::ranges::find(words, "-target-cpu");
-    if (std::ranges::count(words, "-fcuda-is-device") == 0 || words.end() - cpu < 2) return "";
-    const auto matches = [&](const std::string& target) { return Split(target, ':')[0] == cpu[1]; };
-    if (std::ranges::count_if(targets_, matches) != 1) {
-      throw Unsupported("it does not name " + cpu[1] + " exactly once");
-    }
-    return *std::ranges::find_if(targets_, matches);
+  struct StageNodes {
+    Task<SourceText> text;  // For a stage that reads the source.
+    Task<engine::StepResult> program;
+  };
+
+  std::vector<HipStage> Plan(const Strings& further_options) const {
+    const Invocation& invocation = job_.invocation;
+    // Clang would derive the id from the source's path and the whole command line.
+    Strings argv = {hipcc_.driver, "-cuid=" + PlaceOfModule(job_.request, invocation, job_.map)};
+    for (const Argument& option : invocation.options) option.AppendTo(argv);
+    argv.insert(argv.end(), further_options.begin(), further_options.end());
+    argv.insert(argv.end(), {"-###", "-c", "-x", "hip", invocation.source, "-o", "out.o"});
+    return ParseHipPlan(job_.services.tools.Ask(argv, job_.request), targets_);
   }
 
-  static std::string KindOfHipStage(const Strings& words) {
-    const std::string program = fs::path(words.at(0)).filename();
-    if (words.size() > 4 && words[1] == "-cc1") return "compile";
-    if (Contains(program, "lld")) return "lld";
-    if (program.starts_with("clang-offload-bundler")) return "bundle";
-    throw Unsupported("hipcc runs " + program);
+  Preprocess& PreprocessFor(const HipStage& stage) const {
+    const bool for_host = stage.target.empty();
+    Arguments options = options_;
+    options.push_back({for_host ? "--cuda-host-only" : "--cuda-device-only"});
+    for (const std::string& target : for_host ? targets_ : Strings{stage.target})
+      options.push_back({std::string(kOffloadArch) + target});
+    return job_.Make<Preprocess>(
+        job_, Preprocess::Plan{.tool = hipcc_,
+                               .options = options,
+                               .language = "hip",
+                               .source = job_.invocation.source,
+                               .pass = for_host ? prune::Pass::kHost : prune::Pass::kDevice,
+                               .detail = stage.target});
   }
 
-  // The text is preprocessed, and the folder it was done in must not matter.
-  static Strings ForPreprocessedText(const Strings& words) {
-    Strings kept;
-    for (std::size_t i = 0; i + 3 < words.size(); ++i) {
-      const Argument word{words[i]};
-      if (word.Is({"-D", "-U", "-I", "-include", "-imacros", "-isystem", "-iquote", "-idirafter",
-                   "-internal-isystem", "-internal-externc-isystem"})) {
-        ++i;
-      } else if (word.StartsWith({"-fdebug-compilation-dir=", "-fcoverage-compilation-dir="})) {
-        kept.push_back(Split(word.name, '=')[0] + "=/");
-      } else {
-        kept.push_back(word.name);
+  Task<engine::StepResult> Run(const HipStage& stage, const Task<SourceText>& text,
+                               const std::vector<StageNodes>& earlier, Pruning pruning) {
+    std::vector<Task<engine::StepResult>> inputs;
+    for (const std::size_t index : stage.after) inputs.push_back(earlier[index].program);
+    engine::Needs needs(inputs.begin(), inputs.end());
+    if (text) needs.push_back(text);
+    const std::string detail(Trim(stage.target + (text && !pruning ? " unpruned" : "")));
+    const auto add_step = [this, stage, inputs, text, detail] {
+      engine::Step step = job_.ClosedStep(job_.WorkOf(stage.kind, detail), stage.tool);
+      step.argv.insert(step.argv.end(), stage.argv.begin(), stage.argv.end());
+      step.outputs = {stage.output};
+      for (const auto& input : inputs)
+        step.inputs.insert(input->outputs.begin(), input->outputs.end());
+      if (text) {
+        step.inputs[kHipText] = text->content;
+        step.work.input_bytes = text->content.size();
+        step.work.guessed_seconds = 0.1 + 2e-6 * static_cast<double>(step.work.input_bytes);
+        step.work.guessed_memory_bytes = (128 << 20) + 100 * step.work.input_bytes;
       }
-    }
-    if (words[words.size() - 3] != "-x") throw Unsupported("hipcc does not name its source last");
-    kept.insert(kept.end(), {"-x", "hip-cpp-output", kHipText});
-    return kept;
+      return job_.Program(std::move(step));
+    };
+    return engine::Then(needs, add_step, job_.EstimateOf(stage.kind, detail, text ? 5 : 0.2));
   }
 
-  void AddStage(const Strings& words) {
-    HipStage stage{.kind = KindOfHipStage(words), .target = TargetOf(words), .tool = {words[0]}};
-    const Strings kept = stage.kind == "compile" ? ForPreprocessedText(words) : words;
-    std::size_t output_at = 0;
-    for (std::size_t i = 1; i < kept.size(); ++i) {
-      const auto [option, file] = SplitAtEquals(kept[i]);
-      const auto made = made_by_.find(file);
-      if (kept[i - 1] == "-o" || option == "-output=") output_at = stage.argv.size();
-      if (kept[i - 1] == "-mlink-builtin-bitcode") stage.tool.emplace_back(kept[i]);
-      if (made != made_by_.end()) stage.after.push_back(made->second);
-      stage.argv.push_back(made == made_by_.end() ? kept[i]
-                                                  : option + stages_[made->second].output);
+  Attempt Gather(const std::vector<StageNodes>& nodes, Pruning pruning) {
+    Attempt attempt;
+    Strings code_objects;
+    for (std::size_t index = 0; index < nodes.size(); ++index) {
+      const auto& [text, program] = nodes[index];
+      attempt.pruned = attempt.pruned || (text && text.ok() && text->pruned);
+      if (!program.ok()) {
+        attempt.status = 1;
+        attempt.failed_stage = stages_[index].kind == "lld" ? "lld" : "Clang";
+        attempt.diagnostics = program.has_value() ? program->err : "";
+        attempt.pruned = attempt.pruned && program.has_value();
+        failed_unpruned_ = !attempt.pruned;
+        return attempt;
+      }
+      if (text) attempt.diagnostics += preprocesses_[index]->Diagnostics();
+      attempt.diagnostics += program->err;
+      attempt.object = program->outputs.at(stages_[index].output);
+      if (stages_[index].kind == "lld") code_objects.push_back(attempt.object.Read());
     }
-    if (output_at == 0) throw Unsupported("a stage of hipcc names no output");
-    if (stage.kind == "lld" && !stage.after.empty()) stage.target = stages_[stage.after[0]].target;
-    stage.output = stage.kind + "-" + ReplaceAll(stage.target, ":", "_") + ".o";
-    const auto [option, file] = SplitAtEquals(stage.argv[output_at]);
-    made_by_[file] = stages_.size();
-    stage.argv[output_at] = option + stage.output;
-    stages_.push_back(std::move(stage));
-  }
-
-  static std::pair<std::string, std::string> SplitAtEquals(const std::string& word) {
-    const std::size_t value = word.starts_with('-') ? word.find('=') + 1 : 0;
-    return {word.substr(0, value), word.substr(value)};
+    attempt.dropped_bodies = nodes.back().text->dropped_bodies;
+    if (attempt.pruned)
+      attempt.missing_kernel = FindMissingHipKernel(attempt.object.Read(), code_objects);
+    attempt.host_check = [this, nodes, pruning] {
+      HipStage stage = Plan(HostCheckFlags(true)).back();
+      stage.kind = "verify";
+      return Run(stage, nodes.back().text, nodes, pruning);
+    };
+    return attempt;
   }
 
   Job& job_;
-  Arguments options_;
+  const HostTool hipcc_;
+  Arguments options_;  // Without the targets.
   Strings targets_;
   std::vector<HipStage> stages_;
-  std::map<std::string, std::size_t> made_by_;  // By the name that Clang gave the file.
+  std::vector<Preprocess*> preprocesses_;  // By stage; null for one that reads no source.
+  bool failed_unpruned_ = false;
 };
-
-struct HipNodes {
-  Preprocess* preprocess = nullptr;  // For a stage that reads the source.
-  Task<engine::StepResult> program;
-};
-
-Preprocess& PreprocessFor(Job& job, const HipPlanner& planner, const HipStage& stage) {
-  Arguments options = planner.options();
-  options.push_back({stage.target.empty() ? "--cuda-host-only" : "--cuda-device-only"});
-  for (const std::string& target :
-       stage.target.empty() ? planner.targets() : Strings{stage.target}) {
-    options.push_back({std::string(kOffloadArch) + target});
-  }
-  const auto& hipcc = job.Make<HostTool>(HostTool{.driver = job.request.argv[0], .is_clang = true});
-  return job.Make<Preprocess>(job, Preprocess::Plan{.tool = hipcc,
-                                                    .options = options,
-                                                    .language = "hip",
-                                                    .source = job.invocation.source,
-                                                    .detail = stage.target});
-}
-
-HipNodes NodesOfHipStage(Job& job, const HipPlanner& planner, const HipStage& stage,
-                         const std::vector<HipNodes>& earlier) {
-  HipNodes nodes;
-  std::vector<Task<engine::StepResult>> inputs;
-  for (const std::size_t index : stage.after) inputs.push_back(earlier[index].program);
-  engine::Needs needs(inputs.begin(), inputs.end());
-  Task<SourceText> text;
-  if (stage.kind == "compile") {
-    nodes.preprocess = &PreprocessFor(job, planner, stage);
-    text = nodes.preprocess->Text(std::nullopt);
-    needs.push_back(text);
-  }
-  const auto add_step = [&job, stage, inputs, text] {
-    engine::Step step = job.ClosedStep(job.WorkOf(stage.kind, stage.target), stage.tool);
-    step.argv.insert(step.argv.end(), stage.argv.begin(), stage.argv.end());
-    step.outputs = {stage.output};
-    for (const auto& input : inputs)
-      step.inputs.insert(input->outputs.begin(), input->outputs.end());
-    if (text) {
-      step.inputs[kHipText] = text->content;
-      step.work.input_bytes = text->content.size();
-      step.work.guessed_seconds = 0.1 + 2e-6 * static_cast<double>(step.work.input_bytes);
-      step.work.guessed_memory_bytes = (128 << 20) + 100 * step.work.input_bytes;
-    }
-    return job.Program(std::move(step));
-  };
-  nodes.program =
-      engine::Then(needs, add_step, job.EstimateOf(stage.kind, stage.target, text ? 5 : 0.2));
-  return nodes;
-}
 
 }  // namespace
 
@@ -191,23 +153,11 @@ Task<Built> CompileHip(Job& job) {
   for (const auto& [name, value] : job.request.env) {
     if (name.starts_with("HIPCC_")) throw Unsupported(name + " is set");
   }
-  HipPlanner planner(job);
-  const std::vector<HipStage> stages = planner.Plan();
-  std::vector<HipNodes> nodes;
-  engine::Needs programs;
-  for (const HipStage& stage : stages) {
-    nodes.push_back(NodesOfHipStage(job, planner, stage, nodes));
-    programs.push_back(nodes.back().program);
-  }
-  return engine::Finally(programs, [&job, nodes, object = stages.back().output] {
-    Result result;
-    for (const HipNodes& stage : nodes) {
-      if (!stage.program.ok()) return RunForDiagnostics(job);
-      if (stage.preprocess != nullptr) result.diagnostics += stage.preprocess->Diagnostics();
-      result.diagnostics += stage.program->err;
-    }
-    result.output = nodes.back().program->outputs.at(object).Read();
-    return engine::Ready<Built>(std::move(result));
+  auto& source = job.Make<HipSource>(job);
+  const MakeAttempt attempt = [&source](Pruning pruning) { return source.Nodes(pruning); };
+  const Task<Result> result = RetryUntilSafe(job, attempt(PruningFor(job, {})), attempt);
+  return engine::Then({result}, [&job, &source, result] {
+    return source.failed_unpruned() ? RunForDiagnostics(job) : engine::Ready<Built>(*result);
   });
 }
 

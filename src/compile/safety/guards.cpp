@@ -123,4 +123,33 @@ std::string FindMissingKernel(std::string_view object, std::string_view stub,
   return "";
 }
 
+// Clang gives each kernel a stub, and registers that under the kernel's name on the GPU.
+std::string FindMissingHipKernel(std::string_view object, const Strings& code_objects) {
+  constexpr std::string_view kDescriptor = ".kd";
+  const binary::ElfFile host(object, "an object");
+  const auto stubs = std::ranges::count_if(host.Symbols(), [](const binary::Symbol& symbol) {
+    // Not what the stub holds, nor a piece of it that was split off.
+    return symbol.defined && symbol.type == STT_FUNC && Contains(symbol.name, "__device_stub__") &&
+           !Contains(symbol.name, ".");
+  });
+  std::set<std::string> literals;
+  for (const binary::Section& section : host.sections()) {
+    if (!section.name.starts_with(".rodata")) continue;
+    for (std::string& literal : Split(section.bytes, '\0')) literals.insert(std::move(literal));
+  }
+  for (const std::string& code : code_objects) {
+    std::set<std::string> registered;
+    for (const binary::Symbol& symbol : binary::ElfFile(code, "a code object").Symbols()) {
+      if (Contains(symbol.name, prune::kDroppedBodyTrap))
+        return "its GPU code calls a function whose body was dropped";
+      if (!symbol.name.ends_with(kDescriptor)) continue;
+      const std::string kernel(symbol.name.substr(0, symbol.name.size() - kDescriptor.size()));
+      if (literals.contains(kernel)) registered.insert(kernel);
+    }
+    if (std::ssize(registered) < stubs)
+      return "its host code launches a kernel that the GPU code lacks";
+  }
+  return "";
+}
+
 }  // namespace kiln::compile

@@ -12,7 +12,8 @@ std::vector<fs::path> TargetLibraries(Job& job) {
   std::vector<fs::path> libraries;
   std::error_code error;
   for (const Root& root : job.map.roots()) {
-    if (!root.name.starts_with("torch")) continue;
+    // A project's own headers may be those of another Torch than the one that is installed.
+    if (!root.name.starts_with("torch") || job.services.options.prune_own_headers) continue;
     for (const fs::directory_entry& entry : fs::directory_iterator(root.path / "lib", error)) {
       if (entry.path().extension() == ".so") libraries.push_back(entry.path());
     }

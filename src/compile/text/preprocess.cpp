@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "compile/command/unsupported.h"
 #include "compile/text/zones.h"
+#include "prune/host_bodies.h"
 
 namespace kiln::compile {
 namespace {
@@ -187,14 +188,13 @@ std::string Preprocess::MapOutput() {
 }
 
 SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
-  const prune::ZoneOfFile zones = Zones(map_, ReadPreprocessorMessages(program_->err).folders);
+  prune::ZoneOfFile zones = Zones(map_, ReadPreprocessorMessages(program_->err).folders);
+  const bool is_for_cudafe =
+      plan_.pass == prune::Pass::kHost && job_.invocation.language == "cu" && !plan_.generated_in;
   std::string text;
   std::call_once(mapped_, [&] {
     text = took_saved_head_ ? ReadFile(folder_ / kTextName) : MapOutput();
-    if (plan_.pass == prune::Pass::kHost && job_.invocation.language == "cu" &&
-        !plan_.generated_in) {
-      job_.NoteDeclarations(DigestOfDeclarations(text, zones));
-    }
+    if (is_for_cudafe) job_.NoteDeclarations(DigestOfDeclarations(text, zones));
   });
   if (plan_.is_optional) {
     if (names_other_files_ || has_pragma_on_macros_ || reads_more_than_text_) return {};
@@ -205,10 +205,19 @@ SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables
   }
   if (text.empty()) text = ReadFile(folder_ / kTextName);
   if (!pruning) return {job_.OnDisk(std::move(text))};
+  if (job_.services.options.prune_own_headers) zones = WithOwnHeaders(zones, plan_.source);
   prune::Pruned pruned = prune::Prune(text, zones, {plan_.pass, *pruning, device_variables});
   job_.services.engine.accounts().NotePruned(text.size(), pruned.text.size());
-  return {job_.OnDisk(std::move(pruned.text)), pruned.changed, std::move(pruned.dropped_bodies),
-          std::move(pruned.device_variables)};
+  SourceText result{.pruned = pruned.changed,
+                    .dropped_bodies = std::move(pruned.dropped_bodies),
+                    .device_variables = std::move(pruned.device_variables)};
+  if (is_for_cudafe && pruned.changed && pruning == prune::Depth::kDeep) {
+    prune::WithoutHostBodies rest = prune::SetHostBodiesAside(pruned.text, zones);
+    pruned.text = std::move(rest.text);
+    result.host_bodies = job_.OnDisk(std::move(rest.bodies));
+  }
+  result.content = job_.OnDisk(std::move(pruned.text));
+  return result;
 }
 
 // The line markers say what a depfile lists. The observer says what the result depends on.

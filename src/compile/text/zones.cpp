@@ -22,6 +22,10 @@ constexpr KnownLibrary kKnownLibraries[] = {
     {"thrust/version.h", Zone::kLibrary, "thrust/ cub/ cuda/ nv/"},
     {"cuda_runtime.h", Zone::kLibrary,
      "cublas cusparse cusolver cudnn cufft cuComplex.h cuda.h cuda_fp cuda_bf16."},
+    {"rocprim/rocprim.hpp", Zone::kLibrary, "rocprim/ hipcub/"},
+    {"hip/hip_runtime.h", Zone::kLibrary, "hipblas hipfft hipsolver hipsparse rocblas"},
+    // Clang's GPU code calls into these unasked, as for a complex product.
+    {"__clang_hip_runtime_wrapper.h", Zone::kKept, "__clang_ cuda_wrappers/"},
     {"bits/stl_vector.h", Zone::kStandard, ""},
     {"immintrin.h", Zone::kStandard, ""},
     {"arm_neon.h", Zone::kStandard, "arm_"},
@@ -64,6 +68,19 @@ prune::ZoneOfFile Zones(const PathMap& map, const Strings& search_folders) {
     const auto found = std::ranges::find_if(
         prefixes, [&](const auto& prefix) { return file.starts_with(prefix.first); });
     return found == prefixes.end() ? Zone::kKept : found->second;
+  };
+}
+
+prune::ZoneOfFile WithOwnHeaders(prune::ZoneOfFile zones, const fs::path& source) {
+  return [zones = std::move(zones), name = source.filename()](std::string_view file) {
+    const fs::path path = fs::path("/") / file;
+    const std::string kiln(PathMap::kPrefix);
+    const bool is_own =
+        path.native().starts_with(kiln + "source") || path.native().starts_with(kiln + "build");
+    const bool is_source =
+        path.filename() == name ||
+        Argument{path.extension()}.Is({".c", ".cc", ".cpp", ".cxx", ".cu", ".hip"});
+    return is_own && !is_source ? Zone::kLibrary : zones(file);
   };
 }
 

@@ -9,4 +9,8 @@ namespace kiln::compile {
 // path. A library whose headers are part of the project being built is the user's code.
 prune::ZoneOfFile Zones(const PathMap& map, const Strings& search_folders);
 
+// The same, with the project's headers as one more library. Its sources stay the user's code, also
+// where one includes another.
+prune::ZoneOfFile WithOwnHeaders(prune::ZoneOfFile zones, const fs::path& source);
+
 }  // namespace kiln::compile
