@@ -189,3 +189,11 @@ def test_what_is_no_input_is_not_seen(recipe, tmp_path, inputs, seen):
     recipe.command(PROBE, f"nativeBuildInputs = [ cmake {inputs} ];")
     recipe.build("--sandbox", "require", env=env)
     assert recipe.out.read_text().split() == seen.split()
+
+
+def test_a_search_path_of_hidden_folders_is_unset_and_not_empty(recipe, tmp_path):
+    mpi = write_files(tmp_path / "mpi", {"bin/mpicc": "#!/bin/sh\n", "lib/libmpi.so": ""})
+    (mpi / "bin/mpicc").chmod(0o755)
+    recipe.command("echo ''${LIBRARY_PATH-unset} > $out")
+    recipe.build(env={"MPI_HOME": str(mpi), "LIBRARY_PATH": f"{mpi}/lib"})
+    assert recipe.out.read_text() == "unset\n"

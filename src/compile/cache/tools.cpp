@@ -160,6 +160,16 @@ const Wrapping& ToolCache::WrappingOf(const Request& request) {
   for (const auto& variable : request.env) {
     if (!IsNeverPassed(variable.first)) env.insert(variable);
   }
+  // `export LIBRARY_PATH=/x:$LIBRARY_PATH` leaves an empty entry. GCC then looks for libraries in
+  // the working folder, which tells nothing about a wrapper.
+  if (env.contains("LIBRARY_PATH")) {
+    Strings folders = Split(env["LIBRARY_PATH"], ':');
+    std::erase_if(folders, [&](const std::string& folder) {
+      return !folder.starts_with('/') && !fs::exists(request.cwd / folder / "specs");
+    });
+    env["LIBRARY_PATH"] = Join(folders, ":");
+    if (folders.empty()) env.erase("LIBRARY_PATH");
+  }
   return wrappings_.Get(MemoKey(argv, env), [&] { return ObserveWrapping(argv, request, env); });
 }
 

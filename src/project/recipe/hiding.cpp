@@ -183,6 +183,7 @@ class Hider {
   }
 
   void CleanSearchPaths() {
+    Strings emptied;  // An empty one would name the working folder.
     for (auto& [name, value] : env_) {
       if (!name.ends_with("PATH") || machine_.overrides.contains(name)) continue;
       Strings entries = Split(value, ':');
@@ -190,7 +191,9 @@ class Hider {
         return entry.starts_with('/') && IsHidden(entry);
       });
       value = Join(entries, ":");
+      if (entries.empty()) emptied.push_back(name);
     }
+    for (const std::string& name : emptied) env_.erase(name);
     // For bash, whose `command -v` would name even a file that cannot be run: see setup.sh.
     env_["TORCHKILN_HIDDEN_PROGRAMS"] = Join(Strings(files_.begin(), files_.end()), ":");
   }
