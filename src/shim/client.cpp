@@ -76,9 +76,7 @@ compile::Outcome Serve(const Call& call, bool as_launcher, const OwnEngine& own)
     if (!as_launcher || IsInBuild(call.env)) BecomeCompiler(call.argv);
   }
   compile::Request request{.cwd = call.cwd, .env = Layout::Unshim(WithoutJobserver(call.env))};
-  for (const std::string& word : own.retarget(call.argv)) {
-    request.argv.push_back(Layout::Unshim(word));
-  }
+  request.argv = Layout::Unshim(own.retarget(call.argv));
   if (place == Place::kCompiler) BecomeCompiler(request.argv);
   request.roots = RootsOfCall(request.argv, request.cwd, {});
   return own.compile(request);

@@ -247,6 +247,15 @@ std::string Layout::Unshim(std::string text) {
   return text;
 }
 
+Strings Layout::Unshim(Strings argv) {
+  for (std::string& word : argv) {
+    // CMake pads a run path with colons if it is going to replace it at install time, and fails
+    // then unless it finds the very text that it gave.
+    if (!Contains(word, "-rpath") || !word.ends_with(':')) word = Unshim(std::move(word));
+  }
+  return argv;
+}
+
 Environment Layout::Unshim(Environment env) {
   for (const char* name :
        {kProgramVariable, kSocketVariable, kContextVariable, kJitVariable, kReplacedVariable}) {

@@ -44,6 +44,7 @@ class Layout {
   // `text` with every path into any folder of shims turned into the one that it stands for.
   static std::string Unshim(std::string text);
   static Environment Unshim(Environment env);
+  static Strings Unshim(Strings argv);
 
  private:
   fs::path AddCompilers(const std::map<std::string, fs::path>& compilers);

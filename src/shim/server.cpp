@@ -148,7 +148,7 @@ struct Server::State {
     const std::optional<fs::path> program = layout.CompilerFor(call.argv[0]);
     if (!program) return std::nullopt;
     compile::Request request{.cwd = call.cwd, .env = layout.Unshim(call.env)};
-    for (const std::string& argument : call.argv) request.argv.push_back(layout.Unshim(argument));
+    request.argv = layout.Unshim(call.argv);
     request.argv[0] = *program;
     request.roots = RootsOfCall(request.argv, request.cwd, options.roots);
     request.confinement = options.confinement;

@@ -59,6 +59,20 @@ def test_a_cmake_folder_keeps_working_later_and_without_torchkiln(kiln, tmp_path
     assert subprocess.check_output(one / "build" / "hello") == b"again\n"
 
 
+def test_cmake_installs_a_library_whose_run_path_leads_into_the_toolkit(warm_kiln, tmp_path):
+    lists = """cmake_minimum_required(VERSION 3.18)
+project(hello C)
+add_library(hello SHARED main.c)
+set_target_properties(hello PROPERTIES BUILD_RPATH $ENV{CUDA_HOME}/lib)
+install(TARGETS hello DESTINATION lib)
+"""
+    write(tmp_path, {"CMakeLists.txt": lists, "main.c": PROGRAM})
+    script = "cmake -B build && cmake --build build && cmake --install build --prefix out"
+    warm_kiln("run", "--", "sh", "-c", script, cwd=tmp_path)
+    assert b"toolkit-" in (tmp_path / "build/libhello.so").read_bytes()
+    assert b"toolkit-" not in (tmp_path / "out/lib/libhello.so").read_bytes()
+
+
 def test_nvcc_is_one_call_however_it_is_found(warm_kiln, tmp_path):
     write(tmp_path, {"kernel.cu": KERNEL + "// by any name\n"})
     first = steps(warm_kiln, "--arch=9.0", "--", "nvcc", "-c", "kernel.cu", cwd=tmp_path)
