@@ -17,6 +17,7 @@
 #include "compile/drivers/link.h"
 #include "compile/drivers/nvcc.h"
 #include "compile/shard.h"
+#include "toolchain/advice.h"
 
 namespace kiln::compile {
 namespace {
@@ -284,8 +285,11 @@ void Compiler::RunAll(const std::vector<Request>& requests) {
     const Task<Outcome> outcome = state_->Plan({std::shared_ptr<void>(), &request}, files);
     commands.push_back(engine::Then({outcome}, [&request, outcome] {
       log::Raw(outcome->out + outcome->err);
-      if (!outcome->ok())
-        throw Error(NameOfCommand(request) + " failed to build", "see the messages above");
+      if (!outcome->ok()) {
+        const std::string advice = toolchain::AdviceFor(outcome->out + outcome->err);
+        throw Error(NameOfCommand(request) + " failed to build",
+                    advice.empty() ? "see the messages above" : advice);
+      }
       WriteProducts(outcome->products);
       return true;
     }));

@@ -68,15 +68,19 @@ std::string HintOf(const AdviceEntry& entry, const Strings& lines, const AdviceF
   const auto fact = facts.find(entry.needs);
   if (!entry.needs.empty() && fact == facts.end()) return "";
   bool said = false;
+  std::string quoted;
   Strings names;
   for (const std::string& line : lines) {
     const auto holds = [&](const std::string& text) { return Contains(line, text); };
     if (std::ranges::none_of(entry.says, holds)) continue;
     said = true;
+    if (const Strings parts = Split(line, '\''); quoted.empty() && parts.size() > 2)
+      quoted = parts[1];
     CollectNames(entry, line, names);
   }
   if (entry.names.empty() ? !said : names.empty()) return "";
-  const std::string hint = ReplaceAll(entry.hint, "{names}", Join(names, ", "));
+  const std::string hint =
+      ReplaceAll(ReplaceAll(entry.hint, "{names}", Join(names, ", ")), "{quoted}", quoted);
   return fact == facts.end() ? hint : ReplaceAll(hint, "{" + entry.needs + "}", fact->second);
 }
 

@@ -82,6 +82,7 @@ def test_a_failed_build_keeps_the_last_good_variant(warm_kiln, tmp_path):
     good = contents(tmp_path / "out")
     for text, complaint in [
         ("\nint broken = ;\n", "csrc/answer.cpp:2"),
+        ("#include <THC/THC.h>\n", "hint: Torch 1.11 removed TH and THC"),
         ('int nowhere();\nextern "C" int answer() { return nowhere(); }\n', "nowhere"),
     ]:
         write_files(project, {"csrc/answer.cpp": text})

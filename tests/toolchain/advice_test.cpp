@@ -50,6 +50,21 @@ TEST(Advice, GivesEachCureOnceAndAtMostThree) {
   EXPECT_EQ(SplitLines(AdviceFor(output + "No space left on device")).size(), 3U);
 }
 
+TEST(Advice, NamesTheFileOrTheAddressThatIsMissing) {
+  const char* ninja =
+      "ninja: error: 'csrc/a.cpp', needed by 'a.o', missing and no known rule to make it";
+  EXPECT_THAT(AdviceFor(ninja, {{"build-script", ""}}), HasSubstr("the source lacks csrc/a.cpp,"));
+  EXPECT_THAT(AdviceFor(ninja, {{"build-script", ""}, {"empty-submodules", "csrc"}}),
+              Not(HasSubstr("lacks")));
+  for (const char* output :
+       {"fatal: unable to access 'https://x.test/e/': Could not resolve host: x.test",
+        "  error: downloading 'https://x.test/e/' failed\nCould not resolve hostname"}) {
+    const std::string advice = AdviceFor(output, {{"no-network", ""}});
+    EXPECT_THAT(advice, HasSubstr("downloads https://x.test/e/, "));
+    EXPECT_EQ(SplitLines(advice).size(), 1U);
+  }
+}
+
 TEST(Advice, SomeNeedsAFactOrYieldsToBetter) {
   const char* missing = "k.cu:1:10: fatal error: glm/glm.hpp: No such file or directory";
   EXPECT_EQ(AdviceFor(missing), "");
