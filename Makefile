@@ -5,7 +5,7 @@ PYTHON := .venv/bin/python
 export TORCHKILN_PROGRAM := $(abspath $(BUILD))/torchkiln
 MAKEFLAGS += --no-print-directory
 
-.PHONY: build dist test-aarch64 test bench corpus campaign fuzz race demo lint clean program venv
+.PHONY: build dist test-aarch64 test bench corpus ecosystem campaign fuzz race demo lint clean program venv
 
 # The download and the compile overlap.
 build:
@@ -43,7 +43,7 @@ endif
 
 # Options go in CORPUS: make corpus CORPUS='--arch 8.0 torch-scatter'
 corpus: build
-	$(PYTHON) corpus/run.py --program $(TORCHKILN_PROGRAM) $(CORPUS)
+	$(MAKE) ecosystem ECOSYSTEM="--verify $(or $(CORPUS),torch-scatter torch-cluster causal-conv1d)"
 ifndef CORPUS
 	@scripts/setup.sh packages corpus
 	$(PYTHON) corpus/audit_verdicts.py --program $(TORCHKILN_PROGRAM)
@@ -52,6 +52,11 @@ ifndef CORPUS
 	$(PYTHON) corpus/publish.py --program $(TORCHKILN_PROGRAM)
 	$(PYTHON) corpus/on_demand.py --program $(TORCHKILN_PROGRAM)
 endif
+
+# Options go in ECOSYSTEM: make ecosystem ECOSYSTEM='--record mmcv gsplat'
+ecosystem: build
+	@scripts/setup.sh ecosystem
+	.venv/ecosystem/bin/python corpus/ecosystem.py --program $(TORCHKILN_PROGRAM) $(ECOSYSTEM)
 
 # Options go in CAMPAIGN: make campaign CAMPAIGN='invented=5000 --seed 7'
 campaign: build

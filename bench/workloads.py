@@ -53,17 +53,18 @@ def link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def download_sdist(folder: Path, name: str) -> Path:
-    wanted = f"{name}-{VERSIONS[name]}.tar.gz"
+def download_sdist(folder: Path, name: str, version: str = "") -> Path:
+    """Unlike `pip download`, this does not run the package's build script."""
+    version = version or VERSIONS[name]
     for attempt in range(2):
         for file in folder.rglob("*.tar.gz"):
-            if file.name.replace("_", "-") == wanted:
+            if file.name.replace("_", "-") == f"{name}-{version}.tar.gz":
                 return file
         if attempt == 0:
-            download = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", name]
-            download += ["--no-build-isolation", f"{name}=={VERSIONS[name]}"]
-            run([*download, "--dest", folder], BUILD_FROM_SOURCE, ROOT)
-    raise SystemExit(f"pip did not download {wanted}")
+            folder.mkdir(parents=True, exist_ok=True)
+            download = [sys.executable, "-m", "unearth", "--no-binary", f"{name}=={version}"]
+            run([*download, "--download", folder], {}, ROOT)
+    raise SystemExit(f"{folder} did not get the sdist of {name} {version}")
 
 
 class Project:

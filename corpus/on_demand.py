@@ -22,8 +22,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "bench"))
 
+from gpu import gpu_arch  # noqa: E402
 from on_demand_builds import FLASH_SAMPLE, Workload, build, plain_cpu_seconds, timed  # noqa: E402
-from run import gpu_arch  # noqa: E402
 from workloads import download_sdist  # noqa: E402
 
 # The sources that are also compiled whole.

@@ -2,6 +2,7 @@
 # Installs what a checkout needs, and returns at once if it is all there.
 #   setup.sh packages PURPOSE   the Debian packages for build, test, lint, fuzz, cross or corpus
 #   setup.sh venv               .venv with Torch, the test tools, and nvcc if the machine has none
+#   setup.sh ecosystem          the same in .venv/ecosystem, with what the packages of `make ecosystem` import
 #   setup.sh tools              the programs from conda-forge that tests use, in .venv/tools
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -99,24 +100,24 @@ has_cuda_13() {
 }
 
 install_venv() {
-  local files=(requirements/dev.txt) arguments=() file stamp index
+  local venv=$1 files=(requirements/dev.txt "${@:2}") arguments=() file stamp index
   has_cuda_13 || files+=(requirements/nvcc.txt)
   stamp=$(cat "${files[@]}" | sha256sum)
-  [[ -x .venv/bin/python && $(cat .venv/installed 2>/dev/null) == "$stamp" ]] && return
+  [[ -x "$venv/bin/python" && $(cat "$venv/installed" 2>/dev/null) == "$stamp" ]] && return
 
-  echo "setup: installing Torch and the test tools into .venv (about 5 GB)" >&2
-  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
+  echo "setup: installing Torch and the test tools into $venv (about 5 GB)" >&2
+  [[ -x "$venv/bin/pip" ]] || python3 -m venv "$venv"
   for file in "${files[@]}"; do arguments+=(-r "$file"); done
   # uv is several times quicker. It does not read pip's settings, so pip takes over if it fails.
-  .venv/bin/python -m pip install --quiet "$(grep '^uv==' requirements/dev.txt)"
-  index=${PIP_INDEX_URL:-$(.venv/bin/python -m pip config get global.index-url 2>/dev/null || true)}
+  "$venv/bin/python" -m pip install --quiet "$(grep '^uv==' requirements/dev.txt)"
+  index=${PIP_INDEX_URL:-$("$venv/bin/python" -m pip config get global.index-url 2>/dev/null || true)}
   [[ -n $index ]] && export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}
-  .venv/bin/uv pip install --quiet --system-certs --python .venv/bin/python "${arguments[@]}" ||
-    .venv/bin/python -m pip install --quiet "${arguments[@]}"
+  "$venv/bin/uv" pip install --quiet --system-certs --python "$venv/bin/python" "${arguments[@]}" ||
+    "$venv/bin/python" -m pip install --quiet "${arguments[@]}"
   # Also writes their bytecode, which a build never does for the target environment.
-  PYTHONDONTWRITEBYTECODE='' .venv/bin/python -c \
+  PYTHONDONTWRITEBYTECODE='' "$venv/bin/python" -c \
     'import kernels, setuptools.build_meta, torch.utils.cpp_extension'
-  echo "$stamp" >.venv/installed
+  echo "$stamp" >"$venv/installed"
 }
 
 install_tools() {
@@ -130,10 +131,11 @@ install_tools() {
 
 case "${1:-} ${2:-}" in
   "packages build" | "packages test" | "packages lint" | "packages fuzz" | "packages cross" | "packages corpus") install_packages "$2" ;;
-  "venv ") install_venv ;;
+  "venv ") install_venv .venv ;;
+  "ecosystem ") install_venv .venv/ecosystem requirements/ecosystem.txt ;;
   "tools ") install_tools ;;
   *)
-    echo "usage: $0 packages build|test|lint|fuzz|cross|corpus, $0 venv, or $0 tools" >&2
+    echo "usage: $0 packages build|test|lint|fuzz|cross|corpus, $0 venv, $0 ecosystem, or $0 tools" >&2
     exit 2
     ;;
 esac
