@@ -102,7 +102,8 @@ class Rewriter {
       return;
     }
     const auto note = [&](Symbol scope) {
-      result_.dropped_bodies.insert(std::string(tokens_.symbols.Spelling(scope)) +
+      result_.dropped_bodies.insert((decl.Has(Decl::kIsTemplate) ? "template " : "") +
+                                    std::string(tokens_.symbols.Spelling(scope)) +
                                     "::" + outline_.OwnName(decl));
     };
     note(outline_.scopes.NameOf(decl.scope));

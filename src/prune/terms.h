@@ -42,7 +42,7 @@ struct Pruned {
   std::string text;
   // Other functions whose definitions are gone, as "innermost scope::name". An object that leaves
   // one of them undefined was pruned wrongly. An operator is "operator <<", or just "operator" if a
-  // word follows that keyword.
+  // word follows that keyword. A function template outside a class has "template " before it.
   std::set<std::string> dropped_bodies;
   Strings device_variables;  // Those that stay, named likewise and sorted.
   bool changed = false;

@@ -62,6 +62,17 @@ TEST(Guards, NoticeAFriendWhoseClassWasDropped) {
       "body of f"));
 }
 
+TEST(Guards, ADroppedTemplateDoesNotStandForAPlainFunctionOfItsName) {
+  const auto nowhere = [](std::string_view) { return false; };
+  EXPECT_TRUE(IsDroppedBody("_ZN3libeqIiEEbNS_1AIT_EES3_", {"template lib::operator =="}, nowhere));
+  EXPECT_FALSE(IsDroppedBody("_ZN3libeqENS_1BEi", {"template lib::operator =="}, nowhere));
+  EXPECT_TRUE(IsDroppedBody("_ZN3libeqENS_1BEi", {"lib::operator =="}, nowhere));
+  const std::string library =
+      "namespace lib { struct Out {}; template <class> struct Unused {}; int operator<<(Out&, int);"
+      "template <class T> int operator<<(Out&, Unused<T>) { return 0; } }";
+  EXPECT_EQ(GuardSays(library), "");
+}
+
 TEST(Guards, TellOperatorsAndTheirTemplateArgumentsApart) {
   const auto nowhere = [](std::string_view) { return false; };
   const char* equals = "_ZN3libeqIiEEbNS_1AIT_EES3_";  // bool lib::operator==<int>(A<int>, A<int>)

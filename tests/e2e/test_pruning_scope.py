@@ -1,4 +1,4 @@
-"""What is pruned besides CUDA and C++ over installed libraries: HIP, and a project's own headers."""
+"""What is pruned besides the installed libraries of CUDA and C++: HIP, and own headers."""
 
 import shutil
 import subprocess

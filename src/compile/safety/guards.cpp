@@ -79,9 +79,14 @@ Strings UndefinedSymbols(std::string_view object) {
 bool IsDroppedBody(std::string_view symbol, const std::set<std::string>& dropped_bodies,
                    const SymbolTest& target_defines) {
   if (Contains(symbol, prune::kDroppedBodyTrap)) return true;
-  const auto is_listed = [&](const std::string& name) { return dropped_bodies.contains(name); };
-  return std::ranges::any_of(NamesInScope(binary::Demangle(symbol)), is_listed) &&
-         !target_defines(symbol);
+  const std::string demangled = binary::Demangle(symbol);
+  // An instance of a function template would begin with its return type.
+  const bool is_plain = demangled.starts_with(binary::QualifiedName(demangled) + "(");
+  const auto is_listed = [&](const std::string& name) {
+    return dropped_bodies.contains(name) ||
+           (!is_plain && dropped_bodies.contains("template " + name));
+  };
+  return std::ranges::any_of(NamesInScope(demangled), is_listed) && !target_defines(symbol);
 }
 
 std::string FindMissingBody(std::string_view object, const std::set<std::string>& dropped_bodies,
