@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
@@ -45,7 +45,8 @@ def main() -> int:
     arguments = parse_arguments()
     gpu = gpu_arch()
 
-    def try_package(package: Package) -> Result:
+    def try_package(package: Package, needed: list[Future[Result]]) -> Result:
+        wait(needed)
         if arguments.verify:
             package = replace(package, verify=True, on_demand=False)
         if arguments.no_verify:
@@ -61,11 +62,20 @@ def main() -> int:
             ecosystem_table.record(package.name, result)
         return result
 
-    chosen = [p for p in PACKAGES if p.name in arguments.packages or not arguments.packages]
+    by_name = {package.name: package for package in PACKAGES}
+    trials: dict[str, Future[Result]] = {}
+
+    def start(name: str) -> Future[Result]:
+        if name not in trials:
+            needed = [start(other) for other in by_name[name].needs]
+            trials[name] = pool.submit(try_package, by_name[name], needed)
+        return trials[name]
+
     print(ecosystem_table.HEADING, flush=True)
     with ThreadPoolExecutor(arguments.at_once) as pool:
-        results = zip(chosen, pool.map(try_package, chosen), strict=True)
-        wrong = [package.name for package, result in results if not as_expected(package, result)]
+        for name in arguments.packages or by_name:
+            start(name)
+    wrong = [name for name in trials if not as_expected(by_name[name], trials[name].result())]
     if wrong:
         print(f"FAILED: {', '.join(wrong)}")
     return 1 if wrong else 0

@@ -41,6 +41,7 @@ class Failure(Exception):
 class PackageTrial:
     def __init__(self, package: Package, program: Path, sdist: Path, folder: Path) -> None:
         self.package, self.program, self.sdist, self.folder = package, program, sdist, folder
+        self.others = [folder.parent / name / "site" for name in package.needs]
         self.site, self.log = folder / "site", folder / "log.txt"
         self.result = Result(package.version, package.on_demand)
 
@@ -77,8 +78,12 @@ class PackageTrial:
         return done.stdout
 
     def python(self, what: str, *arguments: str | Path) -> None:
-        path = os.pathsep.join([str(self.site), os.environ.get("PYTHONPATH", "")])
+        path = os.pathsep.join(
+            [*map(str, [self.site, *self.others]), os.environ.get("PYTHONPATH", "")]
+        )
         env = {"PYTHONPATH": path, "TORCHKILN_PROGRAM": str(self.program)}
+        # Some tests use the GPU only if this is set.
+        env["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
         self.call(what, [sys.executable, *arguments], env)
 
     def build(self, arch: str) -> None:

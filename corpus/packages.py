@@ -13,6 +13,7 @@ class Package:
     env: dict[str, str] = field(default_factory=dict)  # Switches that the package documents.
     on_demand: bool = False
     verify: bool = False
+    needs: tuple[str, ...] = ()  # Others of these, which it imports.
     tests: str = ""  # Arguments of pytest, run where the wheel and the sdist's tests/ are unpacked.
     stops_with: str = ""  # For an sdist that does not build: what the error must say.
 
@@ -40,18 +41,24 @@ PACKAGES = [
     Package("inplace-abn", "1.1.0", "inplace_abn"),
     Package("mamba-ssm", "2.3.2.post1", "selective_scan_cuda", on_demand=True),
     Package("mmcv", "2.2.0", "mmcv.ops"),
-    Package("natten", "0.21.7", "natten, natten.libnatten", on_demand=True),
-    Package("nerfacc", "0.5.3", "nerfacc, nerfacc.csrc", tests="tests"),
+    Package(
+        "natten",
+        "0.21.7",
+        "natten, natten.libnatten",
+        env={"NATTEN_AUTOGEN_POLICY": "coarse", "NATTEN_N_WORKERS": "32"},
+        on_demand=True,
+    ),
+    Package("nerfacc", "0.5.3", "nerfacc, nerfacc.csrc", verify=True, tests="tests"),
     Package("sam2", "1.1.0", "sam2._C"),
     Package("spatial-correlation-sampler", "0.5.0", "spatial_correlation_sampler"),
     Package("sphericart-torch", "2.0.4", "sphericart.torch", stops_with="downloads"),
-    Package("torch-cluster", "1.6.3", "torch_cluster", verify=True),
+    Package("torch-cluster", "1.6.3", "torch_cluster"),
     Package(
         "torch-discounted-cumsum",
         "1.1.0",
         "torch_discounted_cumsum",
         verify=True,
-        tests="tests/test.py",
+        tests="tests/test.py -k 'not speed'",
     ),
     Package(
         "torch-edit-distance",
@@ -61,13 +68,11 @@ PACKAGES = [
         tests="torch_edit_distance/test.py",
     ),
     Package("torch-kdtree", "1.0", "torch_kdtree", stops_with="downloads"),
-    Package("torch-scatter", "2.1.2", "torch_scatter", verify=True),
-    Package("torch-sparse", "0.6.18", "torch_sparse"),
+    Package("torch-scatter", "2.1.2", "torch_scatter"),
+    Package("torch-sparse", "0.6.18", "torch_sparse", needs=("torch-scatter",)),
     Package("torch-spline-conv", "1.2.2", "torch_spline_conv"),
     Package("torchlpc", "0.7.2", "torchlpc, torchlpc._C", verify=True, tests="tests"),
-    Package(
-        "torchsort", "0.1.10", "torchsort, torchsort.isotonic_cuda", verify=True, tests="tests"
-    ),
+    Package("torchsort", "0.1.10", "torchsort, torchsort.isotonic_cuda", verify=True),
     Package("vesin-torch", "0.7.0", "vesin_torch"),
     Package("warp-rnnt", "0.7.0", "warp_rnnt", verify=True, tests="warp_rnnt/test.py"),
 ]

@@ -40,12 +40,15 @@ std::string WithSelection(std::string_view guarded, bool by_default,
 
 }  // namespace
 
-std::optional<std::string> GuardKernels(std::string_view text) {
+std::optional<std::string> GuardKernels(std::string_view text, bool with_wrappers) {
   const std::optional<Tokens> tokens = TokenizeAll(text);
   if (!tokens) return std::nullopt;
   std::vector<Definition> bodies = FindDefinitions(*tokens);
   std::erase_if(bodies, [](const Definition& definition) { return !definition.is_kernel; });
-  if (std::ranges::none_of(bodies, &Definition::is_template)) return std::nullopt;
+  const auto has_own_id = [&](const Definition& body) {
+    return body.is_template || (with_wrappers && body.wraps_template);
+  };
+  if (std::ranges::none_of(bodies, has_own_id)) return std::nullopt;
   std::string guarded;
   std::size_t copied = 0;
   const auto copy_through = [&](Index brace) {
@@ -58,7 +61,7 @@ std::optional<std::string> GuardKernels(std::string_view text) {
     guarded += fmt::format(
         " constexpr unsigned long long __kiln_id = {};"
         " if constexpr (::__kiln_wanted<__kiln_id>::value) {{",
-        body.is_template ? "::__kiln_hash(__PRETTY_FUNCTION__)" : "0");
+        has_own_id(body) ? "::__kiln_hash(__PRETTY_FUNCTION__)" : "0");
     copy_through(tokens->After(body.open) - 1);
     guarded += fmt::format(R"( else {{ asm volatile("{}%0\n\ttrap;" :: "n"(__kiln_id)); }} }})",
                            kPlaceholderMark);

@@ -27,8 +27,9 @@ inline constexpr KernelId kPlainKernels = 0;
 inline constexpr std::string_view kPlaceholderMark = "// torchkiln placeholder ";
 
 // Nothing if the text defines no kernel template. Every line keeps its number, and only what
-// follows a kernel's opening brace on the same line moves to another column.
-std::optional<std::string> GuardKernels(std::string_view text);
+// follows a kernel's opening brace on the same line moves to another column. `with_wrappers`
+// counts a kernel that only wraps a class template (tokens.h) as an instance.
+std::optional<std::string> GuardKernels(std::string_view text, bool with_wrappers = false);
 
 // The text to compile, from a guarded one.
 std::string SelectKernels(std::string_view guarded, const std::set<KernelId>& wanted);

@@ -12,6 +12,13 @@ bool IsPartOfHead(const Tokens& tokens, Index brace) {
          next == prune::kAndAnd || next == prune::kOrOr;
 }
 
+bool NamesMemberOfInstance(const Tokens& tokens, Index parenthesis) {
+  for (Index at = parenthesis; at < tokens.After(parenthesis); ++at) {
+    if (tokens[at] == '>' && tokens[at + 1] == prune::kScope) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Tokens> TokenizeAll(std::string_view text) {
@@ -48,6 +55,8 @@ std::vector<Definition> FindDefinitions(const Tokens& tokens) {
     const bool enters = symbol == '{' && opens_scope;
     const bool defines = symbol == '{' && !enters && !IsPartOfHead(tokens, at);
     head.open = at;
+    head.wraps_template = defines && head.name != 0 && !head.is_template &&
+                          NamesMemberOfInstance(tokens, head.name + 1);
     if (defines) definitions.push_back(head);
     if (defines || enters || symbol == ';' || symbol == '}') {
       head = {};

@@ -25,6 +25,8 @@ struct Definition {
   Index name = 0;  // Of a kernel.
   bool is_kernel = false;
   bool is_template = false;
+  // A kernel that is no template but takes a `Kernel<...>::Params`, as generators write them.
+  bool wraps_template = false;
 };
 
 std::vector<Definition> FindDefinitions(const Tokens& tokens);

@@ -15,6 +15,18 @@ namespace {
 
 std::string Placeholder() { return std::string(kDroppedBodyTrap) + "_at"; }
 
+// cudafe++ rewrites each use of one, and a missed one would still compile.
+bool HasManagedVariable(const Tokens& tokens) {
+  for (Index at = 1; at < tokens.end; ++at) {
+    if (tokens[at] != kAttribute) continue;
+    for (Index word = at; word < tokens.After(at + 1); ++word) {
+      if (IsName(tokens[word]) && Contains(tokens.symbols.Spelling(tokens[word]), "managed"))
+        return true;
+    }
+  }
+  return false;
+}
+
 class BodyRemover {
  public:
   explicit BodyRemover(const Outline& outline)
@@ -28,8 +40,7 @@ class BodyRemover {
           (decl.kind == Decl::kVariable && !decl.Has(Decl::kIsConstexpr))) {
         is_gpu_name_[decl.name] = true;
       }
-      for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end;
-           at = tokens_.After(at)) {
+      for (Index at = decl.begin; decl.kind == Decl::kOpaque && at < decl.end; ++at) {
         is_gpu_name_[tokens_[at]] = IsName(tokens_[at]);
       }
     }
@@ -70,7 +81,7 @@ class BodyRemover {
     Index brace = decl.body;
     while (tokens_.After(brace) < decl.end) brace = tokens_.After(brace);
     if (tokens_[brace] != '{' || brace + 2 == decl.end) return 0;
-    // cudafe++ rewrites launches, the use of a managed variable, and lambdas for the GPU.
+    // cudafe++ rewrites launches and lambdas for the GPU, and on-demand kernels look for variables.
     for (Index at = brace; at < decl.end; ++at) {
       if (tokens_[at] == kAttribute || is_gpu_name_[tokens_[at]]) return 0;
     }
@@ -121,7 +132,8 @@ class BodyRemover {
 
 WithoutHostBodies SetHostBodiesAside(std::string_view text, const ZoneOfFile& zone_of) {
   const std::optional<Tokens> tokens = Tokenize(text, zone_of);
-  if (!tokens || tokens->symbols.Find(Placeholder()) != kEnd) return {std::string(text)};
+  if (!tokens || tokens->symbols.Find(Placeholder()) != kEnd || HasManagedVariable(*tokens))
+    return {std::string(text)};
   const Outline outline(*tokens);
   return outline.understood ? BodyRemover(outline).Run() : WithoutHostBodies{std::string(text)};
 }

@@ -74,6 +74,28 @@ def test_unusual_kernels_wait_and_run(new_program, cuda, flags):
     assert program.warm("main", "--arch", "9.0")["steps"]["run"] == 0
 
 
+WRAPPERS = """\
+#include "cell.h"
+template <int N> struct Kernel {
+  struct Params { int* cell; };
+  static __device__ void run(Params p) { *p.cell = N; }
+};
+__global__ void one(Kernel<1>::Params p) { Kernel<1>::run(p); }
+__global__ void two(typename Kernel<2>::Params p) { Kernel<2>::run(p); }
+__global__ void plain(int* cell) { *cell = 3; }
+""" + main("two<<<1, 1>>>({cell})", "one<<<1, 1>>>({cell})", "plain<<<1, 1>>>(cell)")
+
+
+@on_both
+def test_generated_kernels_that_wrap_a_class_template_wait(new_program, cuda):
+    program = new_program({"main.cu": WRAPPERS})
+    assert "2 of its 2 kernel instances wait" in program.compile("main.cu")
+    program.link(cuda, "main.o")
+    run = program.run()
+    assert run.values == [2, 1, 3] if cuda.real else len(set(run.kernels)) == 3
+    assert program.warm("main", "--arch", "9.0")["steps"]["run"] == 0
+
+
 PUT = "template <int N> __global__ void put(int*) { STATE = N; }\n"
 GET = "template <int N> __global__ void get(int* cell) { *cell = STATE + N; }\n"
 BOTH = ["put<5><<<1, 1>>>(cell); get<1><<<1, 1>>>(cell)"]

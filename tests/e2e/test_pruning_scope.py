@@ -91,6 +91,28 @@ void launch() {
     assert "without pruning: its host code launches a kernel that the GPU code lacks" in ran.stderr
 
 
+@needs_hipcc
+def test_a_static_device_variable_that_a_header_sets_stays_a_variable(kiln, tmp_path):
+    header = """\
+static __device__ int scale = 1;
+inline void set(int v) { (void)hipMemcpyToSymbol(HIP_SYMBOL(scale), &v, 4); }
+"""
+    source = """\
+#include <hip/hip_runtime.h>
+#include "scale.h"
+__global__ void k(int* p) { *p = scale; }
+void go(int* p) { set(7); k<<<1, 1>>>(p); }
+"""
+    write_files(tmp_path, {"scale.h": header, "k.hip": source})
+    command = ["--prune-own-headers", "--verify", "--", *HIPCC, "-g"]
+    assert kiln.json("run", *command, cwd=tmp_path, env=rocm())["steps"]["fallback"] == 0
+
+    only_host = "#ifndef __HIP_DEVICE_COMPILE__\nset(7);\n#endif\n"
+    write_files(tmp_path, {"k.hip": source.replace("set(7);", f"\n{only_host}")})
+    ran = kiln("run", "--prune-own-headers", "--", *HIPCC, cwd=tmp_path, env=rocm())
+    assert "without pruning: its GPU code lacks scale" in ran.stderr
+
+
 def test_own_headers_are_pruned_only_when_asked(kiln, tmp_path):
     write_files(tmp_path, OWN_PROJECT)
     command = ["--", "g++", "-fvisibility=hidden", "-c", "shapes.cpp"]

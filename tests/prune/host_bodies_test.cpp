@@ -40,6 +40,9 @@ TEST(HostBodies, WhatCudafeMustSeeStays) {
            "inline void f(void (*k)()) { k<<<4711, 1>>>(); }",
            "template <int> __attribute__((global)) void k() {} template <class T> void g() { "
            "(void)k<1>; } inline int f() { g<int>(); return 4711; }",
+           "__attribute__((managed)) int (*p)[3], (*q)[3]; inline int f() { return sizeof(*q) + "
+           "4711; }",
+           "__attribute__((device)) int (*p)[3], (*q)[3]; inline int f() { return !q + 4711; }",
            "extern __attribute__((managed)) int m; inline int f() { return m + 4711; }",
            "inline int f() { [] __attribute__((device)) {}; return 4711; }",
            "template <class T> int f() { return __nv_is_extended_device_lambda_closure_type(T) + "

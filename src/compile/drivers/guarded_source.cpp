@@ -69,7 +69,8 @@ Task<std::string> GuardedSource::Guard() {
   work.guessed_seconds = 1e-8 * static_cast<double>(work.input_bytes);
   return job_.services.engine.Compute(work, [this]() -> std::string {
     for (auto& [name, text] : texts_) {
-      std::optional<std::string> guarded = kernels::GuardKernels(text.Read());
+      std::optional<std::string> guarded =
+          kernels::GuardKernels(text.Read(), job_.services.options.kernels.on_demand);
       if (!guarded) return "it defines no kernel template";
       text = job_.OnDisk(std::move(*guarded));
     }

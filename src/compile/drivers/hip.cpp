@@ -4,6 +4,9 @@
 //   preprocess -> prune -> compile -> lld -> bundle -+      (the first four for each target)
 //   preprocess -> prune -----------------------------+-> compile -> k.o
 //
+// All are pruned as host code is. Unlike cicc, Clang needs the host's functions for the GPU too: it
+// exports a static device variable only if it sees host code that uses it.
+//
 // If an attempt fails on pruned text or trips a guard, safety/retries.h asks for another.
 #include "compile/drivers/hip.h"
 
@@ -75,13 +78,11 @@ class HipSource {
     options.push_back({for_host ? "--cuda-host-only" : "--cuda-device-only"});
     for (const std::string& target : for_host ? targets_ : Strings{stage.target})
       options.push_back({std::string(kOffloadArch) + target});
-    return job_.Make<Preprocess>(
-        job_, Preprocess::Plan{.tool = hipcc_,
-                               .options = options,
-                               .language = "hip",
-                               .source = job_.invocation.source,
-                               .pass = for_host ? prune::Pass::kHost : prune::Pass::kDevice,
-                               .detail = stage.target});
+    return job_.Make<Preprocess>(job_, Preprocess::Plan{.tool = hipcc_,
+                                                        .options = options,
+                                                        .language = "hip",
+                                                        .source = job_.invocation.source,
+                                                        .detail = stage.target});
   }
 
   Task<engine::StepResult> Run(const HipStage& stage, const Task<SourceText>& text,
@@ -125,11 +126,14 @@ class HipSource {
       if (text) attempt.diagnostics += preprocesses_[index]->Diagnostics();
       attempt.diagnostics += program->err;
       attempt.object = program->outputs.at(stages_[index].output);
-      if (stages_[index].kind == "lld") code_objects.push_back(attempt.object.Read());
+      if (stages_[index].kind == "lld") {
+        attempt.code_objects[stages_[index].target] = attempt.object;
+        code_objects.push_back(attempt.object.Read());
+      }
     }
     attempt.dropped_bodies = nodes.back().text->dropped_bodies;
     if (attempt.pruned)
-      attempt.missing_kernel = FindMissingHipKernel(attempt.object.Read(), code_objects);
+      attempt.missing_kernel = FindMissingOnGpu(attempt.object.Read(), code_objects);
     attempt.host_check = [this, nodes, pruning] {
       HipStage stage = Plan(HostCheckFlags(true)).back();
       stage.kind = "verify";

@@ -36,13 +36,38 @@ std::map<std::string, binary::GpuModule> GpuModulesOf(std::string_view object) {
       }
     }
   }
-  if (const binary::Section* bundle = file.FindSection(".hip_fatbin")) {
-    modules["HIP"] = OpaqueModule(std::string(bundle->bytes));
-  }
   return modules;
 }
 
+// All that is loaded, which leaves out debug information. The functions serve to name a difference.
+binary::GpuModule ReadCodeObject(std::string_view bytes) {
+  const binary::ElfFile file(bytes, "a code object");
+  binary::GpuModule module;
+  for (const binary::Section& section : file.sections()) {
+    if ((section.flags & SHF_ALLOC) != 0)
+      module.data.emplace(section.name, std::to_string(section.size) + std::string(section.bytes));
+  }
+  for (const binary::Symbol& symbol : file.Symbols()) {
+    if (symbol.type != STT_FUNC || symbol.section == 0) continue;
+    const binary::Section& section = file.sections().at(symbol.section);
+    module.functions[std::string(symbol.name)].code =
+        section.bytes.substr(symbol.value - section.address, symbol.size);
+  }
+  return module;
+}
+
 }  // namespace
+
+Strings CompareCodeObjects(const engine::Files& pruned, const engine::Files& whole) {
+  Strings differences;
+  for (const auto& [target, code] : whole) {
+    for (const std::string& difference : binary::CompareGpuModules(
+             ReadCodeObject(pruned.at(target).Read()), ReadCodeObject(code.Read()))) {
+      differences.push_back(target + ": " + difference);
+    }
+  }
+  return differences;
+}
 
 Strings CompareGpuCode(std::string_view pruned, std::string_view whole) {
   if (pruned == whole) return {};

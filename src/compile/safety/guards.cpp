@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "base/text.h"
 #include "binary/demangle.h"
@@ -128,31 +129,40 @@ std::string FindMissingKernel(std::string_view object, std::string_view stub,
   return "";
 }
 
-// Clang gives each kernel a stub, and registers that under the kernel's name on the GPU.
-std::string FindMissingHipKernel(std::string_view object, const Strings& code_objects) {
+// Clang registers each kernel and device variable under its name on the GPU, as a literal. On the
+// host a kernel has a stub, and a variable a shadow of that name.
+std::string FindMissingOnGpu(std::string_view object, const Strings& code_objects) {
   constexpr std::string_view kDescriptor = ".kd";
   const binary::ElfFile host(object, "an object");
-  const auto stubs = std::ranges::count_if(host.Symbols(), [](const binary::Symbol& symbol) {
-    // Not what the stub holds, nor a piece of it that was split off.
-    return symbol.defined && symbol.type == STT_FUNC && Contains(symbol.name, "__device_stub__") &&
-           !Contains(symbol.name, ".");
-  });
-  std::set<std::string> literals;
+  std::set<std::string, std::less<>> literals;
   for (const binary::Section& section : host.sections()) {
     if (!section.name.starts_with(".rodata")) continue;
     for (std::string& literal : Split(section.bytes, '\0')) literals.insert(std::move(literal));
   }
+  std::size_t stubs = 0;
+  std::vector<std::string_view> shadows;
+  for (const binary::Symbol& symbol : host.Symbols()) {
+    // A name with a dot is a piece that the optimiser has split off.
+    if (!symbol.defined || Contains(symbol.name, ".")) continue;
+    stubs += symbol.type == STT_FUNC && Contains(symbol.name, "__device_stub__");
+    if (symbol.type == STT_OBJECT && literals.contains(symbol.name)) shadows.push_back(symbol.name);
+  }
   for (const std::string& code : code_objects) {
-    std::set<std::string> registered;
+    std::set<std::string_view> names;
     for (const binary::Symbol& symbol : binary::ElfFile(code, "a code object").Symbols()) {
       if (Contains(symbol.name, prune::kDroppedBodyTrap))
         return "its GPU code calls a function whose body was dropped";
-      if (!symbol.name.ends_with(kDescriptor)) continue;
-      const std::string kernel(symbol.name.substr(0, symbol.name.size() - kDescriptor.size()));
-      if (literals.contains(kernel)) registered.insert(kernel);
+      names.insert(symbol.name);
     }
-    if (std::ssize(registered) < stubs)
+    const auto is_registered_kernel = [&](std::string_view name) {
+      return name.ends_with(kDescriptor) &&
+             literals.contains(name.substr(0, name.size() - kDescriptor.size()));
+    };
+    if (std::cmp_less(std::ranges::count_if(names, is_registered_kernel), stubs))
       return "its host code launches a kernel that the GPU code lacks";
+    for (const std::string_view name : shadows) {
+      if (!names.contains(name)) return "its GPU code lacks " + binary::Demangle(name);
+    }
   }
   return "";
 }

@@ -34,7 +34,7 @@ std::optional<std::string> TrapMissingKernels(std::string_view host_source);
 std::string FindMissingKernel(std::string_view object, std::string_view stub,
                               const std::vector<std::string_view>& ptx);
 
-// The same for HIP, given the code object of each target.
-std::string FindMissingHipKernel(std::string_view object, const Strings& code_objects);
+// The same for HIP, and for its device variables too, given the code object of each target.
+std::string FindMissingOnGpu(std::string_view object, const Strings& code_objects);
 
 }  // namespace kiln::compile

@@ -83,7 +83,9 @@ Task<Result> Accept(Job& job, const Task<Attempt>& pruned, const MakeAttempt& at
   return engine::Then({plain}, [&job, pruned, plain] {
     if (plain->status != 0) return engine::Ready(ResultOf(*plain));
     return VerifyHostCode(job, pruned, plain->host_check,
-                          CompareGpuCode(pruned->object.Read(), plain->object.Read()),
+                          plain->code_objects.empty()
+                              ? CompareGpuCode(pruned->object.Read(), plain->object.Read())
+                              : CompareCodeObjects(pruned->code_objects, plain->code_objects),
                           [plain](Pruning) { return plain; });
   });
 }

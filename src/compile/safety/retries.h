@@ -16,6 +16,7 @@ struct Attempt {
   int status = 0;
   std::string diagnostics;
   engine::Content object;
+  engine::Files code_objects;  // Those in an object of HIP, by target.
   std::string failed_stage;
   bool pruned = false;
   std::set<std::string> dropped_bodies;
