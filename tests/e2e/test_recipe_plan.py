@@ -1,5 +1,7 @@
 """`plan` of a recipe, and what `build` refuses before it starts."""
 
+from pathlib import Path
+
 import pytest
 from conftest import ROOT
 
@@ -110,6 +112,53 @@ def test_arguments(warm_kiln, tmp_path):
     plan = warm_kiln.json("plan", recipe, "--arg", "note=./note.txt", cwd=tmp_path)
     assert plan["env"]["NOTE"] == "from outside"
     assert "did you mean 'note'" in warm_kiln("plan", recipe, "--arg", "noet=1", status=2).stderr
+
+
+def planned_value(kiln, folder, expression, arguments):
+    body = f'stdenv.mkDerivation {{ name = "x"; VALUE = {expression}; }}'
+    recipe = write(folder, body, f"lib, stdenv, {arguments}")
+    return kiln.json("plan", recipe, *CUDA)["env"]["VALUE"]
+
+
+def test_cuda_packages_name_their_outputs(warm_kiln, tmp_path):
+    expression = """with cudaPackages;
+      map (key: (lib.getOutput libcurand.${key} libcurand).outputName)
+      [ "outputBin" "outputDev" "outputInclude" "outputLib" "outputStatic" "outputStubs" ]"""
+    value = planned_value(warm_kiln, tmp_path, expression, "cudaPackages")
+    assert value == "bin dev include lib static stubs"
+
+
+def test_a_recipe_written_for_cross_builds_sees_a_native_one(warm_kiln, tmp_path):
+    expression = """[
+      (lib.systems.equals stdenv.buildPlatform stdenv.targetPlatform)
+      (stdenv.buildPlatform == stdenv.hostPlatform)
+      ("${pkgsHostHost.stdenv.cc}" == "${pkgsTargetTarget.stdenv.cc}")
+    ]"""
+    value = planned_value(warm_kiln, tmp_path, expression, "pkgsHostHost, pkgsTargetTarget")
+    assert value == "1 1 1"
+
+
+def test_numpy_says_where_its_headers_are(warm_kiln, tmp_path):
+    folder = planned_value(warm_kiln, tmp_path, "numpy.coreIncludeDir", "numpy")
+    assert (Path(folder) / "numpy/arrayobject.h").is_file()
+
+
+def test_the_gpu_test_writer_takes_overrides(warm_kiln, tmp_path):
+    expression = """with cudaPackages; map (writer: (writer { name = "probe"; } "pass").name)
+      [ writeGpuTestPython (writeGpuTestPython.override { }) ]"""
+    assert planned_value(warm_kiln, tmp_path, expression, "cudaPackages") == "probe probe"
+
+
+def test_the_catalog_has_each_kind_of_dependency(warm_kiln, tmp_path):
+    body = """buildPythonPackage {
+      name = "x";
+      buildInputs = [ cudaPackages.cuda_cuxxfilt parallel-hashmap ];
+      dependencies = [ pynvml torch-sparse ];
+    }"""
+    arguments = "buildPythonPackage, cudaPackages, parallel-hashmap, pynvml, torch-sparse"
+    plan = warm_kiln.json("plan", write(tmp_path, body, arguments), *CUDA)
+    assert set(plan["missing"]) - set(plan["to_install"]) == {"torch-sparse"}
+    assert "torchkiln build torch-sparse" in plan["how_to_get"]["torch-sparse"]
 
 
 def test_the_pytorch_recipe_plans(warm_kiln):

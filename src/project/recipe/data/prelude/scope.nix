@@ -36,9 +36,19 @@ let
             unsupported = !available;
             mainProgram = if entry.program == "" then name else entry.program;
           };
-        } // facts.${name} or { });
+        } // lib.optionalAttrs (scope == "cudaPackages") cudaOutputNames // facts.${name} or { });
     in
     inputs;
+
+  # Each of NVIDIA's packages says which of its outputs holds what.
+  cudaOutputNames = {
+    outputBin = "bin";
+    outputDev = "dev";
+    outputInclude = "include";
+    outputLib = "lib";
+    outputStatic = "static";
+    outputStubs = "stubs";
+  };
 
   cudaFlags = rec {
     cudaCapabilities = cuda.capabilities;
@@ -76,7 +86,10 @@ let
     cudaPackages = inputsOf "cudaPackages" { cudatoolkit = { inherit (stdenv) cc; }; }
       // cudaVersions cuda.version // {
         inherit cudaFlags pkgs;
-        inherit (builders) writeGpuTestPython;
+        writeGpuTestPython = {
+          __functor = _: builders.writeGpuTestPython;
+          override = _: builders.writeGpuTestPython;
+        };
         inherit (pkgs) autoAddDriverRunpath;
         flags = cudaFlags;
         backendStdenv = stdenv;
@@ -126,6 +139,9 @@ let
       inherit (pkgs) triton;
     };
     triton = gpuFacts;
+    numpy.coreIncludeDir =
+      let core = if lib.versions.major packages.numpy.version == "1" then "core" else "_core";
+      in "${packages.numpy}/${python.sitePackages}/numpy/${core}/include";
     magma = gpuFacts // { cudaPackages = cudaPackagesOf "magma"; };
     mpi = gpuFacts // { cudaPackages = cudaPackagesOf "mpi"; inherit (cudaPackagesOf "mpi") cudatoolkit; };
     blas = blasWith pkgs.openblas;
@@ -172,7 +188,10 @@ let
     // import ./fetchers.nix { inherit lib nodes pkgs; }
     // sameAs stdenv [ "stdenv" "stdenvNoCC" "gccStdenv" "gcc11Stdenv" "gcc12Stdenv" "gcc13Stdenv" "gcc14Stdenv" ]
     // sameAs python [ "python" "python3" ]
-    // sameAs pkgs [ "pkgs" "buildPackages" "targetPackages" "pkgsBuildBuild" "pkgsBuildHost" "pkgsHostTarget" ]
+    // sameAs pkgs [
+      "pkgs" "buildPackages" "targetPackages" "pkgsBuildBuild" "pkgsBuildHost" "pkgsBuildTarget"
+      "pkgsHostHost" "pkgsHostTarget" "pkgsTargetTarget"
+    ]
     // sameAs pythonPackages [ "pythonPackages" "python3Packages" ]
     // sameAs callPackage [ "callPackage" "callPackages" ]
     // sameAs buildPythonPackage [ "buildPythonPackage" "buildPythonApplication" ]

@@ -18,6 +18,8 @@ let
     fixedPoints = { inherit (trivial) fix; };
     sources = { inherit (trivial) cleanSource cleanSourceWith; };
 
+    systems.equals = a: b: a.system == b.system;
+
     versions = {
       inherit (builtins) splitVersion;
       major = component 0;
