@@ -1,15 +1,10 @@
-"""Compares torch-cluster's operators with brute force in Torch.
+"""Compares torch-cluster's operators with brute force in Torch."""
 
-The libraries are loaded without the package, which would need SciPy.
-"""
-
-import os
-from pathlib import Path
+import importlib
 
 import torch
 
-for library in Path(os.environ["PYTHONPATH"], "torch_cluster").glob("_*_cuda.so"):
-    torch.ops.load_library(str(library))
+importlib.import_module("torch_cluster")
 ops = torch.ops.torch_cluster
 
 

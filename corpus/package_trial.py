@@ -72,7 +72,7 @@ class PackageTrial:
             log.write(f"$ {shlex.join(map(str, command))}\n{done.stderr}{done.stdout}")
         if done.returncode != 0:
             causes = re.findall(
-                r"^(?:error|hint(?!: -v)|\w+Error): (.*)", done.stderr, re.MULTILINE
+                r"^(?:error|hint(?!: -v|: see)|\w+Error): (.*)", done.stderr, re.MULTILINE
             )
             raise Failure(causes[-1] if causes else f"{what} ended with status {done.returncode}")
         return done.stdout

@@ -33,10 +33,17 @@ PACKAGES = [
     ),
     Package("diso", "0.1.4", "diso"),
     Package(
-        "fast-hadamard-transform", "1.1.0", "fast_hadamard_transform", stops_with="lacks csrc/"
+        "fast-hadamard-transform", "1.1.0", "fast_hadamard_transform", stops_with="the source lacks"
     ),
     Package("flash-attn", "2.8.3.post2", "flash_attn", on_demand=True),
-    Package("grouped-gemm", "0.3.0", "grouped_gemm", verify=True, tests="grouped_gemm"),
+    Package(
+        "grouped-gemm",
+        "0.3.0",
+        "grouped_gemm",
+        env={"GROUPED_GEMM_CUTLASS": "1"},
+        verify=True,
+        tests="grouped_gemm",
+    ),
     Package("gsplat", "1.5.3", "gsplat, gsplat.csrc", on_demand=True),
     Package("inplace-abn", "1.1.0", "inplace_abn"),
     Package("mamba-ssm", "2.3.2.post1", "selective_scan_cuda", on_demand=True),

@@ -27,6 +27,19 @@ bool MentionsAny(std::string_view text, const Strings& words) {
   return std::ranges::any_of(words, [&](const std::string& word) { return Contains(text, word); });
 }
 
+// As a symbol, or as the name that it gives to dlsym.
+bool UsesRuntimeCompiler(const package::Wheel& wheel) {
+  return std::ranges::any_of(wheel.Files(), [&](const std::string& file) {
+    return wheel.Peek(file, 4) == "\177ELF" &&
+           MentionsAny(wheel.Read(file), {"nvrtcCompileProgram", "hiprtcCompileProgram"});
+  });
+}
+
+void Warn(const std::string& warning, Product& product) {
+  log::Warn(warning, "if something is missing, -v shows why, and --env can set its switch");
+  product.facts.warnings.push_back(warning);
+}
+
 }  // namespace
 
 DeclaredExtensions::DeclaredExtensions(const fs::path& project, const fs::path& tree) {
@@ -61,6 +74,13 @@ void DeclaredExtensions::Judge(const Artifact& artifact, bool gpu_demanded,
   const bool has_kernels = compiles_for_gpu_ || (!gpu_source_.empty() && meant_native);
   product.facts.expects_gpu_code =
       for_gpu && ((gpu_demanded && meant_native) || (has_kernels && !ships_kernels));
+  if (product.facts.expects_gpu_code && !gpu_demanded && product.wheel &&
+      product.wheel_archs.empty() && UsesRuntimeCompiler(*product.wheel)) {
+    product.facts.expects_gpu_code = false;
+    return Warn(fmt::format("the wheel of {} has no GPU code, but can compile kernels at run time",
+                            artifact.name),
+                product);
+  }
   if (product.facts.expects_gpu_code || !pure) return;
 
   std::string warning;
@@ -71,9 +91,7 @@ void DeclaredExtensions::Judge(const Artifact& artifact, bool gpu_demanded,
   } else {
     return;
   }
-  warning = fmt::format("the wheel of {} is pure Python: {}", artifact.name, warning);
-  log::Warn(warning, "if it should have one, -v shows why not, and --env can set its switch");
-  product.facts.warnings.push_back(warning);
+  Warn(fmt::format("the wheel of {} is pure Python: {}", artifact.name, warning), product);
 }
 
 }  // namespace kiln::project

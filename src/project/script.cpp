@@ -174,7 +174,8 @@ std::string ScriptRunner::AdviceOn(const std::string& output, bool from_compiler
   if (setup_.confinement && !context_.options.allow_network) facts["no-network"];
   const Strings empty = setup_.source.empty() ? Strings() : source::EmptySubmodules(setup_.source);
   if (!empty.empty()) facts["empty-submodules"] = Join(empty, ", ");
-  return toolchain::AdviceFor(output, facts);
+  const std::string advice = toolchain::AdviceFor(output, facts);
+  return setup_.source.empty() ? advice : ReplaceAll(advice, (setup_.source / "").native(), "");
 }
 
 void ScriptRunner::Fail(const std::string& message, const std::string& log, std::string hint) {

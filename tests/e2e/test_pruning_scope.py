@@ -129,6 +129,28 @@ def test_own_headers_are_pruned_only_when_asked(kiln, tmp_path):
     assert subprocess.run([tmp_path / "a.out"]).returncode == 3
 
 
+def test_verify_falls_back_on_cudafes_wording_where_that_gives_other_code(kiln, tmp_path):
+    header = """\
+#include <source_location>
+inline int column() {          return std::source_location::current().column(); }
+"""
+    write_files(
+        tmp_path,
+        {"place.h": header, "k.cu": '#include "place.h"\nint main() { return column(); }\n'},
+    )
+    nvcc = ["nvcc", "-std=c++20", "-arch=sm_90", "-c", "k.cu"]
+
+    def answer():
+        subprocess.run(["nvcc", "k.o"], cwd=tmp_path, check=True)
+        return subprocess.run([tmp_path / "a.out"]).returncode
+
+    subprocess.run(nvcc, cwd=tmp_path, check=True)
+    plain = answer()
+    ran = kiln("run", "--prune-own-headers", "--verify", "--", *nvcc, cwd=tmp_path)
+    assert "through cudafe++, since otherwise column() differs" in ran.stderr
+    assert answer() == plain
+
+
 def test_a_source_that_another_includes_stays_whole(kiln, tmp_path):
     files = {"a.cpp": '#include "b.cpp"\n', "b.cpp": "inline int unused() { return UNUSED; }\n"}
     write_files(tmp_path, files)

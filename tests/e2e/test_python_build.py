@@ -377,3 +377,11 @@ def test_torchs_build_extension_works_without_declaring_torch(warm_kiln, tmp_pat
     report = warm_kiln.json("build", write(tmp_path / "demo", files), "--arch=9.0", cwd=tmp_path)
     assert report["steps"]["fallback"] == 0
     assert recorded(report)["gpu_archs"] == ["9.0"]
+
+
+def test_a_wheel_that_compiles_its_kernels_with_nvrtc_is_not_refused(warm_kiln, tmp_path):
+    answer = 'const char* wanted = "nvrtcCompileProgram"; int answer(void) { return 42; }'
+    project = c_project(tmp_path / "demo", files={"kernel.cu": "", "answer.c": answer})
+    command = ["build", project, "--arch", "9.0", "-o", tmp_path / "out"]
+    assert "can compile kernels at run time" in warm_kiln(*command).stderr
+    assert "no-gpu-code" in warm_kiln(*command, "--backend", "cuda", status=1).stderr

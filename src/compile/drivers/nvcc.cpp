@@ -94,6 +94,7 @@ struct NvccSource {
   const HostCommand host;
   std::map<std::size_t, Preprocess*> preprocesses;  // By stage.
   std::optional<LateFatbin> late_fatbin;
+  bool around_cudafe = true;           // For the host bodies of a text that is pruned deeply.
   bool has_instances = false;          // Of kernel templates.
   std::optional<std::size_t> suspect;  // The stage that failed last.
 };
@@ -205,7 +206,8 @@ class NvccAttempt {
     const Stage& stage = plan_.stages[index];
     Preprocess& preprocess = *source_.preprocesses.at(index);
     const Task<SourceText> text = preprocess.Text(
-        pruning_, pruning_ && stage.arch.empty() ? first_text_ : Task<SourceText>());
+        pruning_, pruning_ && stage.arch.empty() ? first_text_ : Task<SourceText>(),
+        source_.around_cudafe && stage.arch.empty() && pruning_ == prune::Depth::kDeep);
     if (index == 0) first_text_ = text;
     if (stage.arch.empty()) host_text_ = text;
     return engine::Finally({text}, [&stage, &preprocess, text] {
@@ -310,7 +312,7 @@ class NvccAttempt {
       if (name == stage.inputs[0]) {
         plan.source = LocalName(stage, name);
         plan.generated_in = folder.path();
-        if (host_text_ && host_text_->host_bodies.size() != 0)
+        if (HasHostBodiesAside())
           bytes = prune::PutHostBodiesBack(bytes, host_text_->host_bodies.Read());
         std::optional<std::string> trapped =
             inputs.pruned ? TrapMissingKernels(bytes) : std::nullopt;
@@ -349,6 +351,8 @@ class NvccAttempt {
         });
   }
 
+  bool HasHostBodiesAside() const { return host_text_ && host_text_->host_bodies.size() != 0; }
+
   Attempt Gather() {
     Attempt attempt{.diagnostics = plan_.warnings};
     if (substitutes_.ok()) attempt.diagnostics += substitutes_->diagnostics;
@@ -371,6 +375,12 @@ class NvccAttempt {
     if (attempt.status != 0) return attempt;
     attempt.object = stages_.back()->files.at(kObjectName);
     attempt.host_check = stages_.back()->host_check;
+    if (HasHostBodiesAside()) {
+      attempt.through_cudafe = [this] {
+        source_.around_cudafe = false;
+        return job_.Make<NvccAttempt>(job_, source_, pruning_, false).Nodes();
+      };
+    }
     if (attempt.pruned) attempt.missing_kernel = CheckKernels(attempt.object.Read());
     return attempt;
   }

@@ -60,11 +60,22 @@ Task<Result> VerifyHostCode(Job& job, const Task<Attempt>& pruned, const HostChe
                             const Strings& found, const MakeAttempt& unpruned) {
   const Task<engine::StepResult> ours = pruned->host_check();
   const Task<engine::StepResult> theirs = whole_check();
-  return engine::Finally({ours, theirs}, [&job, pruned, found, unpruned, ours, theirs] {
+  return engine::Finally({ours, theirs}, [&job, pruned, whole_check, found, unpruned, ours,
+                                          theirs] {
     Strings differences = found;
     if (ours.ok() && theirs.ok()) {
       const auto object = [](const auto& step) { return step->outputs.begin()->second.Read(); };
       const Strings host = CompareHostCode(object(ours), object(theirs), DefinedByTarget(job));
+      if (found.empty() && !host.empty() && pruned->through_cudafe) {
+        const Task<Attempt> again = pruned->through_cudafe();
+        return engine::Then({again}, [&job, pruned, again, whole_check, unpruned, host] {
+          if (!WhyUnusable(job, *again).empty()) return engine::Ready(Verdict(job, *pruned, host));
+          log::Note(fmt::format(
+              "--verify: {} is built with all its host code through cudafe++, since otherwise {}",
+              job.subject, host[0]));
+          return VerifyHostCode(job, again, whole_check, {}, unpruned);
+        });
+      }
       differences.insert(differences.end(), host.begin(), host.end());
     } else if (found.empty()) {  // As when an intrinsic needs its operand folded.
       return FallBack(job, "--verify cannot compile its host code without optimising", unpruned);

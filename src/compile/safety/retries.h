@@ -22,6 +22,8 @@ struct Attempt {
   std::set<std::string> dropped_bodies;
   std::string missing_kernel;  // Says which, if the host half refers to one that the GPU lacks.
   HostCheck host_check;
+  // If host bodies went around cudafe++ (prune/host_bodies.h): the same attempt without that.
+  std::function<Task<Attempt>()> through_cudafe;
   HostCheck whole_host_check;  // For a source without GPU code, whose check needs no other attempt.
 };
 

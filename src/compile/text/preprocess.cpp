@@ -151,16 +151,18 @@ std::string Preprocess::Diagnostics() const {
   return map_.MapText(ReadPreprocessorMessages(program_->err).diagnostics);
 }
 
-Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& device_half) {
+Task<SourceText> Preprocess::Text(Pruning pruning, const Task<SourceText>& device_half,
+                                  bool around_cudafe) {
   engine::Needs needs = {program_};
   if (device_half) needs.push_back(device_half);
-  return engine::Then(needs, [this, pruning, device_half] {
+  return engine::Then(needs, [this, pruning, device_half, around_cudafe] {
     engine::Work work = job_.WorkOf(pruning ? "prune" : "map", plan_.detail);
     work.input_bytes = fs::file_size(folder_ / kTextName);
     work.guessed_seconds = (pruning ? 2e-8 : 1e-8) * static_cast<double>(work.input_bytes);
     work.guessed_memory_bytes = work.input_bytes * (pruning ? 6 : 2);
-    return job_.services.engine.Compute(work, [this, pruning, device_half] {
-      return MakeText(pruning, device_half ? device_half->device_variables : Strings{});
+    return job_.services.engine.Compute(work, [this, pruning, device_half, around_cudafe] {
+      return MakeText(pruning, device_half ? device_half->device_variables : Strings{},
+                      around_cudafe);
     });
   });
 }
@@ -187,14 +189,16 @@ std::string Preprocess::MapOutput() {
   return std::move(mapped.text);
 }
 
-SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables) {
+SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables,
+                                bool around_cudafe) {
   prune::ZoneOfFile zones = Zones(map_, ReadPreprocessorMessages(program_->err).folders);
-  const bool is_for_cudafe =
-      plan_.pass == prune::Pass::kHost && job_.invocation.language == "cu" && !plan_.generated_in;
   std::string text;
   std::call_once(mapped_, [&] {
     text = took_saved_head_ ? ReadFile(folder_ / kTextName) : MapOutput();
-    if (is_for_cudafe) job_.NoteDeclarations(DigestOfDeclarations(text, zones));
+    if (plan_.pass == prune::Pass::kHost && job_.invocation.language == "cu" &&
+        !plan_.generated_in) {
+      job_.NoteDeclarations(DigestOfDeclarations(text, zones));
+    }
   });
   if (plan_.is_optional) {
     if (names_other_files_ || has_pragma_on_macros_ || reads_more_than_text_) return {};
@@ -211,7 +215,7 @@ SourceText Preprocess::MakeText(Pruning pruning, const Strings& device_variables
   SourceText result{.pruned = pruned.changed,
                     .dropped_bodies = std::move(pruned.dropped_bodies),
                     .device_variables = std::move(pruned.device_variables)};
-  if (is_for_cudafe && pruned.changed && pruning == prune::Depth::kDeep) {
+  if (around_cudafe && pruned.changed) {
     prune::WithoutHostBodies rest = prune::SetHostBodiesAside(pruned.text, zones);
     pruned.text = std::move(rest.text);
     result.host_bodies = job_.OnDisk(std::move(rest.bodies));

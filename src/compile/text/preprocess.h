@@ -49,8 +49,9 @@ class Preprocess {
   std::string Diagnostics() const;  // Once `program` has a value.
   // Skipped if the preprocessor fails. The first to run also records the files that it read and
   // looked for. The host half of a CUDA source is given the device half that writes its stub, whose
-  // variables it registers.
-  Task<SourceText> Text(Pruning pruning, const Task<SourceText>& device_half = {});
+  // variables it registers, and may have its libraries' host bodies set aside.
+  Task<SourceText> Text(Pruning pruning, const Task<SourceText>& device_half = {},
+                        bool around_cudafe = false);
 
  private:
   Task<engine::StepResult> Start();
@@ -60,7 +61,7 @@ class Preprocess {
   std::optional<std::string> RestOf(const engine::StepResult& ran) const;
   engine::Step MakeStep(bool for_rest);
   std::string MapOutput();
-  SourceText MakeText(Pruning pruning, const Strings& device_variables);
+  SourceText MakeText(Pruning pruning, const Strings& device_variables, bool around_cudafe);
   void RecordReads(const MappedText& mapped);
 
   Job& job_;
