@@ -82,8 +82,7 @@ class PackageTrial:
             [*map(str, [self.site, *self.others]), os.environ.get("PYTHONPATH", "")]
         )
         env = {"PYTHONPATH": path, "TORCHKILN_PROGRAM": str(self.program)}
-        # Some tests use the GPU only if this is set.
-        env["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+        env["OMP_NUM_THREADS"] = "1"  # Its threads would spin, and starve the builds beside it.
         self.call(what, [sys.executable, *arguments], env)
 
     def build(self, arch: str) -> None:

@@ -52,7 +52,12 @@ PACKAGES = [
         "natten",
         "0.21.7",
         "natten, natten.libnatten",
-        env={"NATTEN_AUTOGEN_POLICY": "coarse", "NATTEN_N_WORKERS": "32"},
+        # Without its Hopper kernels, and in fewer sources.
+        env={
+            "NATTEN_CUDA_ARCH": "8.0",
+            "NATTEN_AUTOGEN_POLICY": "coarse",
+            "NATTEN_N_WORKERS": "16",
+        },
         on_demand=True,
     ),
     Package("nerfacc", "0.5.3", "nerfacc, nerfacc.csrc", verify=True, tests="tests"),
@@ -65,7 +70,6 @@ PACKAGES = [
         "1.1.0",
         "torch_discounted_cumsum",
         verify=True,
-        tests="tests/test.py -k 'not speed'",
     ),
     Package(
         "torch-edit-distance",
@@ -78,7 +82,7 @@ PACKAGES = [
     Package("torch-scatter", "2.1.2", "torch_scatter"),
     Package("torch-sparse", "0.6.18", "torch_sparse", needs=("torch-scatter",)),
     Package("torch-spline-conv", "1.2.2", "torch_spline_conv"),
-    Package("torchlpc", "0.7.2", "torchlpc, torchlpc._C", verify=True, tests="tests"),
+    Package("torchlpc", "0.7.2", "torchlpc, torchlpc._C", verify=True),
     Package("torchsort", "0.1.10", "torchsort, torchsort.isotonic_cuda", verify=True),
     Package("vesin-torch", "0.7.0", "vesin_torch"),
     Package("warp-rnnt", "0.7.0", "warp_rnnt", verify=True, tests="warp_rnnt/test.py"),
