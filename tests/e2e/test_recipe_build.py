@@ -182,7 +182,7 @@ def test_a_source_generated_from_a_python_set_is_compiled_once(warm_kiln, tmp_pa
     build_text(warm_kiln, tmp_path, attributes)
     shutil.rmtree(tmp_path / "dist")
     steps = json.loads(build(warm_kiln, tmp_path, tmp_path / "dist").stdout)["steps"]
-    assert (steps["run"], steps["cached"]) == (0, 1)
+    assert (steps["run"], steps["cached"]) == (0, 2)  # The preprocess and the compile.
 
 
 def test_an_output_that_is_never_made(warm_kiln, tmp_path):
