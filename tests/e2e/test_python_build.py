@@ -374,8 +374,9 @@ def test_torchs_build_extension_works_without_declaring_torch(warm_kiln, tmp_pat
     files = {f"{name}.cpp": MODULE.replace("NAME", name) for name in ("one", "two")}
     system = '[build-system]\nrequires = ["setuptools"]\n'
     files.update({"setup.py": setup, "kernel.cu": kernel, "pyproject.toml": system})
-    report = warm_kiln.json("build", write(tmp_path / "demo", files), "--arch=9.0", cwd=tmp_path)
-    assert report["steps"]["fallback"] == 0
+    ran = warm_kiln("build", write(tmp_path / "demo", files), "--arch=9.0", "--json", cwd=tmp_path)
+    report = json.loads(ran.stdout)
+    assert report["steps"]["fallback"] == 0, ran.stderr
     assert recorded(report)["gpu_archs"] == ["9.0"]
 
 
