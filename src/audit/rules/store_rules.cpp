@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <climits>
 #include <cstring>
 #include <set>
 
@@ -6,6 +7,16 @@
 
 namespace kiln::audit {
 namespace {
+
+// Cython joins its strings with nothing between them, so a path can begin at any slash of `text`.
+// The first from which the store's folder exists is taken; on another machine, just the first.
+size_t StartOfPath(std::string_view text) {
+  const size_t first = text.find('/', text.size() - std::min<size_t>(text.size(), PATH_MAX));
+  for (size_t at = first; at != std::string_view::npos; at = text.find('/', at + 1)) {
+    if (std::error_code ignored; fs::is_directory(text.substr(at), ignored)) return at;
+  }
+  return first;
+}
 
 // The store may lie anywhere, so it is known by the folders in it that builds are given.
 void FindStorePaths(std::string_view bytes, std::set<std::string>& paths) {
@@ -19,9 +30,10 @@ void FindStorePaths(std::string_view bytes, std::set<std::string>& paths) {
     if (std::ranges::none_of(folders, [&](const auto& name) { return before.ends_with(name); })) {
       continue;
     }
-    std::string_view path = bytes.substr(before.find_last_of(kEnds) + 1);
+    const size_t word = before.find_last_of(kEnds) + 1;
+    std::string_view path = bytes.substr(word);
+    path.remove_prefix(StartOfPath(path.substr(0, before.size() + 2 - word)));
     path = path.substr(0, path.find_first_of(kEnds));
-    path.remove_prefix(path.find('/'));  // Cython joins its strings with nothing between them.
     // A header's name, in a message or in debug data, is never opened.
     if (!Contains(path, "/include") && !Contains(path, "/recipes-1/work/")) {
       paths.emplace(path.substr(0, 300));
