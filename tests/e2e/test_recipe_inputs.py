@@ -166,6 +166,20 @@ def test_a_cuda_that_the_recipe_accepts_is_installed(recipe, registry):
 
 
 @needs_conda
+def test_an_installed_toolkit_has_the_drivers_stub_and_its_nvcc_is_the_shim(recipe, registry):
+    add_toolkit(registry, "12.4")
+    registry.add_conda("cuda-cudart-dev", "12.4", {"include/cuda_runtime.h": ""})
+    registry.add_conda("cuda-driver-dev", "12.4", {"lib/stubs/libcuda.so": ""})
+    registry.add_conda("beside", "1", {"bin/beside": "#!/bin/sh\n"})
+    recipe.catalog('[packages]\nbeside = { program = "beside", conda = "beside" }')
+    script = """beside; find -L $CUDA_HOME -name libcuda.so | grep stubs
+      grep -c as-compiler $(command -v nvcc) $CUDACXX -h > $out"""
+    inputs = "nativeBuildInputs = with cudaPackages; [ beside cuda_nvcc cuda_cudart ];"
+    recipe.command(script, inputs).build("--cuda", "12.4", backend="cuda")
+    assert recipe.out.read_text().split() == ["1", "1"]
+
+
+@needs_conda
 def test_a_python_that_the_recipe_accepts_is_installed(recipe, registry):
     """The channel's Python is ours under another name, so the recipe still refuses it."""
     recipe.command("touch $out", f'disabled = pythonAtLeast "3.{sys.version_info.minor}";')

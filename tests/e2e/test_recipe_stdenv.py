@@ -107,11 +107,18 @@ def test_a_wheel_has_no_path_into_the_store_or_the_audit_says_so(recipe):
     [module] = recipe.dist.glob("tally-2.0/out/lib/*/site-packages/tally/*.so")
     assert str(recipe.kiln.store) in output_of("patchelf", "--print-rpath", module)
 
-    baked = "echo '# ${addDriverRunpath.driverLink}' > $out/${python.sitePackages}/p.py"
+    baked = "echo '# a/include/b${addDriverRunpath.driverLink}' > $out/${python.sitePackages}/p.py"
     baked = f'postFixup = "{baked}";'
     assert "p.py" in recipe.write(body % baked).build()
     findings = json.loads(recipe.kiln("audit", wheel, "--json").stdout)["findings"]
-    assert [found["file"] for found in findings if found["code"] == "store-path"] == ["p.py"]
+    [found] = [found for found in findings if found["code"] == "store-path"]
+    assert found["file"] == "p.py"
+    assert f"store: {recipe.kiln.store}/" in found["message"]
+
+
+def test_pkg_config_names_itself(recipe):
+    recipe.install("$PKG_CONFIG --version > $out", "nativeBuildInputs = [ pkg-config ];").build()
+    assert recipe.out.read_text() == output_of("pkg-config", "--version")
 
 
 def test_tests_made_by_call_package(recipe):

@@ -72,7 +72,8 @@ Package ReadPackage(const TomlValue& table) {
                   .cmake = OneOrMany(table, "cmake"),
                   .available = FlagOr(table, "available", true)};
   const Strings hooks = SplitAny(
-      "none cmake ninja pytest abi-check bin-to-path cargo cuda driver-runpath mpi nvcc-threads");
+      "none cmake ninja pytest abi-check bin-to-path cargo cuda driver-runpath mpi nvcc-threads "
+      "pkg-config");
   if (!package.hook.empty() && std::ranges::count(hooks, package.hook) == 0) {
     table.Require("hook").Refuse("is an unknown hook", "the hooks are " + Join(hooks, ", "));
   }

@@ -68,12 +68,19 @@ void AddPrefix(const fs::path& prefix, bool at_run_time, const LinkFolders& link
   }
 }
 
-// Without an interpreter that came along with it, which would hide the one that is built for.
-fs::path ProgramsOf(const fs::path& prefix, const RecipeBuild& build) {
-  if (!Present(prefix / "bin/python3")) return prefix / "bin";
+// Without the toolkit's nvcc, which would hide its shim, and without an interpreter that was
+// installed along with an input, which would hide the one that is built for.
+fs::path ProgramsOf(const fs::path& prefix, FoundInput::Origin origin, const RecipeBuild& build) {
+  const auto& cuda = build.machine.tools.cuda;
+  const bool has_nvcc =
+      cuda && toolchain::Resolved(prefix / "bin/nvcc") == toolchain::Resolved(cuda->Nvcc());
+  const bool has_python = origin == FoundInput::kProvided && Present(prefix / "bin/python3");
+  if (!has_nvcc && !has_python) return prefix / "bin";
   Links programs;
   for (const fs::path& file : ListFolder(prefix / "bin")) {
-    if (!file.filename().native().starts_with("python")) programs[file.filename()] = file;
+    const std::string name = file.filename();
+    if (!(has_nvcc && name == "nvcc") && !(has_python && name.starts_with("python")))
+      programs[name] = file;
   }
   return build.links().Make(programs);
 }
@@ -85,7 +92,7 @@ void AddPlace(const fs::path& prefix, FoundInput::Origin origin, const RecipeBui
     return;
   }
   if (origin != FoundInput::kProvided && Present(prefix / "bin"))
-    AddOnce(settings.path, prefix / "bin");
+    AddOnce(settings.path, ProgramsOf(prefix, origin, build));
   // Torch loads its own GPU libraries first, and a path to them would tie the result to this place.
   const bool loaded_by_torch =
       settings.has_torch &&
@@ -105,7 +112,7 @@ void AddProgram(const FoundInput& found, const Package* package, const RecipeBui
                 InputSettings& settings) {
   if (package == nullptr || package->program.empty() || found.origin != FoundInput::kProvided)
     return;
-  AddOnce(settings.path, ProgramsOf(build.links().Plain(found.prefix), build));
+  AddOnce(settings.path, ProgramsOf(build.links().Plain(found.prefix), found.origin, build));
 }
 
 void AddInput(const UsedInput& input, const RecipeBuild& build, InputSettings& settings) {
@@ -213,6 +220,9 @@ void WriteInputSettings(const InputSettings& settings, const RecipeBuild& build,
   writer.Extend("PKG_CONFIG_PATH", pkg_config);
   writer.Extend("NIX_CFLAGS_COMPILE", settings.compile_flags, " ");
   writer.Extend("NIX_LDFLAGS", link_flags, " ");
+  // CMake would take an nvcc from an input's prefix before the shim on PATH.
+  if (std::ranges::count(settings.hooks, "cuda") > 0)
+    writer.Set("kilnNvcc", build.CudaPrefix() / "bin/nvcc", false);
   writer.Set("kilnHooks", Join(settings.hooks, " "), false);
   writer.Set("kilnPythonPath", Join(settings.python_path, ":"), false);
 }

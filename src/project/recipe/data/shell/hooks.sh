@@ -107,12 +107,13 @@ fi
 if kilnHas nvcc-threads; then kilnNvccThreads=${nvccThreads:-1}; fi
 if kilnHas driver-runpath; then postFixupHooks+=(kilnAddDriverRunpaths); fi
 if kilnHas cuda; then
-  export CUDAToolkit_ROOT=${CUDAToolkit_ROOT:-$CUDA_HOME}
+  export CUDAToolkit_ROOT=${CUDAToolkit_ROOT:-$CUDA_HOME} CUDACXX=${CUDACXX:-$kilnNvcc}
   if [[ -z $dontSetupCUDAToolkitCompilers ]]; then export CUDAHOSTCXX=${CUDAHOSTCXX:-$CXX}; fi
 fi
 # Open MPI's wrappers would otherwise start the compiler that they were built with.
 if kilnHas mpi; then export OMPI_CC=${OMPI_CC:-$CC} OMPI_CXX=${OMPI_CXX:-$CXX}; fi
 if kilnHas cargo && [[ -n $cargoDeps ]]; then preConfigureHooks+=(kilnUseVendoredCrates); fi
+if kilnHas pkg-config; then export PKG_CONFIG=${PKG_CONFIG:-pkg-config}; fi
 if kilnHas bin-to-path; then PATH=${!outputBin}/bin:$PATH; fi
 if kilnHas abi-check && [[ -n $doAbiCheck ]]; then
   # shellcheck disable=SC2016
