@@ -7,6 +7,7 @@
 #include <condition_variable>
 #include <map>
 #include <mutex>
+#include <regex>
 #include <set>
 
 #include "base/error.h"
@@ -24,6 +25,14 @@
 
 namespace kiln::shim {
 namespace {
+
+// CMake projects ask for colour always, and count on Ninja to take it out of a log.
+std::string WithoutColor(const std::string& diagnostics) {
+  static const std::regex sequence("\x1b\\[[0-9;]{0,40}[mK]");
+  return diagnostics.find('\x1b') == std::string::npos
+             ? diagnostics
+             : std::regex_replace(diagnostics, sequence, "");
+}
 
 // How many calls the build may have open at once. The engine decides what runs; it needs to see
 // enough of the work to start the longest first. The count stays bounded because a build system
@@ -186,10 +195,10 @@ struct Server::State {
     if (report.receipts && outcome.receipt) report.receipts->push_back(*outcome.receipt);
     // Warnings, and reports such as that of -Xptxas=-v, would be held back with the build's output.
     if (outcome.ok() && options.show_failure && notes.insert(outcome.err).second) {
-      options.show_failure(outcome.err);
+      options.show_failure(log::UsesColor() ? outcome.err : WithoutColor(outcome.err));
     }
     if (outcome.ok() || finishing) return;
-    report.failure = outcome.out + outcome.err;
+    report.failure = WithoutColor(outcome.out + outcome.err);
     report.advice = toolchain::AdviceFor(report.failure);
     std::error_code error;
     failed_under_ninja = fs::exists(request.cwd / "build.ninja", error);

@@ -72,7 +72,9 @@ def test_an_editable_build_shows_warnings_and_follows_edits(warm_kiln, tmp_path)
         )
         write(project, {"answer.c": source})
         options = ["--python", python, "--backend", "cpu", "-o", tmp_path / "dist"]
-        assert "look here" in warm_kiln("build", "-e", project, *options).stderr
+        colored = {"CFLAGS": "-fdiagnostics-color=always"}
+        said = warm_kiln("build", "-e", project, *options, env=colored).stderr
+        assert "warning: #warning look here" in said
         code = "import demo; print(demo.answer(), demo.__file__)"
         said = subprocess.check_output([python, "-c", code], cwd=tmp_path, text=True)
         assert said.startswith(f"{answer} {project}/")
