@@ -151,6 +151,19 @@ inline int column() {          return std::source_location::current().column(); 
     assert answer() == plain
 
 
+def test_cutlass_is_a_library_unless_it_lies_in_the_project(kiln, tmp_path):
+    headers = {
+        "include/cutlass/cutlass.h": "inline int unused() { return UNUSED; }\n",
+        "include/cute/tensor.hpp": "inline int other() { return UNUSED; }\n",
+    }
+    source = "#include <cutlass/cutlass.h>\n#include <cute/tensor.hpp>\nint f() { return 1; }\n"
+    project = write_files(tmp_path / "project", {"a.cpp": source, **headers})
+    outside = write_files(tmp_path / "cutlass", headers)
+    kiln("run", "--", "g++", f"-I{outside}/include", "-c", "a.cpp", cwd=project)
+    inside = kiln("run", "--", "g++", "-Iinclude", "-c", "a.cpp", cwd=project, status=1)
+    assert "UNUSED" in inside.stderr
+
+
 def test_a_source_that_another_includes_stays_whole(kiln, tmp_path):
     files = {"a.cpp": '#include "b.cpp"\n', "b.cpp": "inline int unused() { return UNUSED; }\n"}
     write_files(tmp_path, files)

@@ -22,6 +22,7 @@ constexpr KnownLibrary kKnownLibraries[] = {
     {"thrust/version.h", Zone::kLibrary, "thrust/ cub/ cuda/ nv/"},
     {"cuda_runtime.h", Zone::kLibrary,
      "cublas cusparse cusolver cudnn cufft cuComplex.h cuda.h cuda_fp cuda_bf16."},
+    {"cutlass/cutlass.h", Zone::kLibrary, "cutlass/ cute/"},
     {"rocprim/rocprim.hpp", Zone::kLibrary, "rocprim/ hipcub/"},
     {"hip/hip_runtime.h", Zone::kLibrary, "hipblas hipfft hipsolver hipsparse rocblas"},
     // Clang's GPU code calls into these unasked, as for a complex product.
