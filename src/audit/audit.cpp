@@ -203,7 +203,7 @@ std::string Context::RepairCommand() const {
 }
 
 std::string Context::TorchName() const {
-  const bool known = options.python && options.python->torch;
+  const bool known = options.python && options.python->torch && !subject.IsTorch();
   return known ? "Torch " + options.python->torch->full_version : "this Torch";
 }
 

@@ -58,7 +58,7 @@ Strings ImportArguments(const Subject& subject, const OutputCheck& check) {
   for (const std::string& name : check.imports.value_or(Strings())) {
     arguments.push_back("--package=" + name);
   }
-  bool needs_torch = variant, is_torch = false;
+  bool needs_torch = variant, is_torch = subject.IsTorch();
   std::set<std::string_view> needed;
   for (const auto& file : subject.files) {
     for (const std::string_view name : file->Needed()) needed.insert(name);

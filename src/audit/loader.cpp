@@ -76,14 +76,17 @@ Loader::Loader(const Subject& subject, const toolchain::Python* python, const En
       library_path_(SplitAny(Lookup(env, "LD_LIBRARY_PATH"), ":;")),
       system_cache_(ReadSystemCache()),
       consulted_{kSystemCachePath} {
-  if (python != nullptr && python->torch) torch_root_ = python->torch->root;
+  if (subject.IsTorch()) {
+    torch_root_ = subject.root / "torch";
+  } else if (python != nullptr && python->torch) {
+    torch_root_ = python->torch->root;
+  }
   if (python != nullptr && subject.wheel) HideInstalledVersion();
   for (const auto& file : subject.files) {
     if (!file->IsLinkedElf()) continue;
     member_set_.insert(file.get());
     by_path_[file->path] = file.get();
     if (!subject.wheel) by_path_[toolchain::Resolved(file->path)] = file.get();
-    if (file->name == "torch/lib/libc10.so") torch_root_ = subject.root / "torch";
   }
   if (python != nullptr) interpreter_ = Open(toolchain::Resolved(python->executable));
 }

@@ -159,6 +159,15 @@ std::string_view Subject::KindName() const {
   return "";
 }
 
+bool Subject::IsTorch() const {
+  constexpr std::string_view kLibrary = "torch/lib/libc10.so";
+  // With split outputs, torch/lib is a link to another folder, whose files are no members.
+  const bool in_folder = !wheel && toolchain::Present(root / kLibrary);
+  return std::ranges::any_of(files, [&](const auto& file) {
+    return file->name == kLibrary || (in_folder && file->name.starts_with("torch/"));
+  });
+}
+
 bool IsEnvironmentFolder(const fs::path& path) {
   return toolchain::Present(path / "bin/python") && toolchain::Present(path / "lib");
 }

@@ -24,6 +24,8 @@ struct Subject {
   Findings unreadable;  // Members that look native but are damaged.
 
   std::string_view KindName() const;
+  // Whether it is a build of Torch, whose modules then load its own libraries.
+  bool IsTorch() const;
   std::string Name() const { return path.filename(); }
 };
 

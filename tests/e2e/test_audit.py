@@ -47,6 +47,23 @@ def test_a_sound_extension_only_needs_torch_imported_first(audit, small_torch, t
     assert report["gpu_archs"] == []
 
 
+@pytest.mark.parametrize("split", [False, True])
+def test_a_build_of_torch_is_judged_by_its_own_libraries(audit, small_torch, tmp_path, split):
+    package = tmp_path / "out/torch"
+    libraries = tmp_path / "lib" if split else package / "lib"
+    c10 = named_library(libraries / "libc10.so", "int only_here(void) { return 1; }")
+    link = (c10, "-Wl,-rpath,$ORIGIN/lib")
+    extension(
+        package / "ext.so", 'extern "C" int only_here(); int f() { return only_here(); }', *link
+    )
+    if split:
+        (package / "lib").symlink_to(libraries)
+    assert codes(audit(package.parent)) == []
+    extension(package / "ext.so", USES_TORCH, *link)  # Only the installed Torch has that.
+    (found,) = (f for f in audit(package.parent, status=1)["findings"] if f["severity"] == "error")
+    assert found["symbols"] == ["_ZN3c106answerEv"]
+
+
 def test_none_of_the_audited_code_runs(audit, tmp_path):
     source = '#include <stdio.h>\n__attribute__((constructor)) void f() { fopen(MARK, "w"); }'
     audit(shared_library(tmp_path / "a.so", source, f'-DMARK="{tmp_path}/ran"'))
