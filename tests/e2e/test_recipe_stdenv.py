@@ -51,6 +51,12 @@ def test_an_unknown_kind_of_hardening(recipe):
     assert '"fortfy"' in recipe.install("", 'hardeningDisable = [ "fortfy" ];').build(status=2)
 
 
+@pytest.mark.parametrize("inputs", ["", "torch"])
+def test_torch_is_named_only_where_it_is_an_input(recipe, inputs):
+    said = recipe.install("mkdir $out", f"buildInputs = [ {inputs} ];").build()
+    assert f"Building x with {'Torch' if inputs else 'Python'} " in said
+
+
 def test_remove_references_to(recipe):
     script = """echo ${stdenv.cc}/x $CC ${writeText "kept" ""} ${coreutils} > $out
       find $out -exec remove-references-to -t ${stdenv.cc} -t ${coreutils} '{}' +"""

@@ -86,13 +86,15 @@ Artifact ArtifactOf(const RecipeBuild& build, const Node& node, const fs::path& 
 
 Product ProduceDerivation(const RecipeBuild& build, const Node& node, const Artifact& artifact) {
   const bool is_check = std::ranges::count(build.recipe.checks, node.id) > 0;
+  const InputSettings inputs = InputSettings::Of(node, build);
+  toolchain::Toolchain used = artifact.tools;
+  if (!inputs.has_torch) used.python.torch.reset();
   (artifact.is_requested || !node.attrs.contains("buildCommand") ? log::Info : log::Detail)(
-      fmt::format("Building {} with {}", node.name, artifact.tools.Describe()));
+      fmt::format("Building {} with {}", node.name, used.Describe()));
   if (is_check) WarnIfNoGpu(node);
   PhaseRun run(build, node, artifact.folder);
   Product product = run.Run(artifact.is_requested, is_check);
   if (is_check) log::Info(fmt::format("The check {} passed", node.name));
-  const InputSettings inputs = InputSettings::Of(node, build);
   product.uses_torch = inputs.has_torch;
   product.facts.import_path = inputs.python_path;
   product.facts.import_readable = {artifact.folder};
