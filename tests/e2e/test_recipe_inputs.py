@@ -7,6 +7,7 @@ import sys
 import tarfile
 import threading
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from small_recipes import Recipe
@@ -136,6 +137,18 @@ def test_libraries_programs_and_the_files_of_wheels(recipe, registry):
     recipe.build(env={"PATH": f"{too_new}:{recipe.kiln.env['PATH']}"})
     assert recipe.out.read_text().split() == ["41", "maker", "3.0", "42"]
     assert "libours maker<4" in recipe.lock.read_text()
+
+
+@needs_conda
+def test_what_the_catalog_adds_is_an_input_and_is_propagated(recipe, registry):
+    files = {"bin/maker": "#!/bin/sh\necho maker 3.0\n", "include/maker.h": "41"}
+    registry.add_conda("maker", "3.0", files)
+    recipe.catalog("""packages.maker = { program = "maker", conda = "maker" }
+      recipe = [{ name = "x", adds = ["maker"] }]""")
+    recipe.install("mkdir $out; echo '#include <maker.h>' | $CC -E -P - > $out/text").build()
+    assert (recipe.out / "text").read_text().split() == ["41"]
+    (prefix,) = (recipe.out / "nix-support/propagated-build-inputs").read_text().split()
+    assert (Path(prefix) / "include/maker.h").exists()
 
 
 def add_toolkit(registry, number):

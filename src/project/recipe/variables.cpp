@@ -142,6 +142,21 @@ void AddInput(const UsedInput& input, const RecipeBuild& build, InputSettings& s
   }
 }
 
+// What the catalog adds to a recipe, other than Python packages. In nixpkgs another input
+// propagates these, so the recipe's consumers get them too.
+std::vector<FoundInput> AddedPrefixes(const RecipeBuild& build) {
+  std::vector<FoundInput> added;
+  for (const std::string& name : build.recipe.facts.adds) {
+    const Package* package = build.catalog.Find("packages", name);
+    if (package == nullptr || !package->HasFiles()) continue;
+    FoundInput found = build.inputs.implied.at(name);
+    if (found.origin == FoundInput::kSystem || found.prefix == "/usr") continue;
+    found.prefix = build.links().Plain(found.prefix);
+    added.push_back(std::move(found));
+  }
+  return added;
+}
+
 bool IsShellName(std::string_view name) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
@@ -244,6 +259,9 @@ void WriteFixupSettings(const Node& node, const RecipeBuild& build, VariableWrit
       if (IsPropagating(role)) AddOnce(propagated, build.Resolve(path));
     }
   }
+  if (node.id == build.recipe.root) {
+    for (const FoundInput& found : AddedPrefixes(build)) AddOnce(propagated, found.prefix);
+  }
   for (const Node* input : build.recipe.graph.Closure({node.id})) {
     if (input->kind == Node::kInput && input->name != "cc" &&
         build.inputs.found.at(input->id).origin != FoundInput::kSupplied) {
@@ -306,6 +324,8 @@ InputSettings InputSettings::Of(const Node& node, const RecipeBuild& build) {
     if (found.origin == FoundInput::kSupplied)
       AddPlace(found.prefix, found.origin, build, settings);
   }
+  for (const FoundInput& found : AddedPrefixes(build))
+    AddPlace(found.prefix, found.origin, build, settings);
   return settings;
 }
 
